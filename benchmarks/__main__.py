@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import functools
 import importlib.util
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -18,8 +19,6 @@ from cusparse_py._cli.messages import EXPECTED_ERRORS, complain
 
 from . import chart, matrices, products, targets, timing
 from .contenders import ONE_OFF, OPERATOR, PLAN, TUNED
-
-_GPU_ENTRIES = 1e8
 
 
 def _options(arguments: list[str] | None) -> argparse.Namespace:
@@ -39,11 +38,9 @@ def _read(path: str) -> Any:
 
 def _groups(options: argparse.Namespace, device: cs.Device) -> dict[str, dict[str, matrices.Maker]]:
     xp, entries = np, options.entries
-    if device.index is not None:
-        entries = entries or _GPU_ENTRIES
-        if importlib.util.find_spec("cupy"):
-            xp = importlib.import_module("cupy")
-            importlib.import_module("cupy.cuda").Device(device.index).use()
+    if device.index is not None and importlib.util.find_spec("cupy"):
+        xp = importlib.import_module("cupy")
+        importlib.import_module("cupy.cuda").Device(device.index).use()
     files: dict[str, matrices.Maker] = {p: functools.partial(_read, p) for p in options.files}
     return {"small": matrices.small(), "large": matrices.large(xp, entries), "file": files}
 
@@ -53,8 +50,15 @@ def main(arguments: list[str] | None = None) -> int:
     options, failed = _options(arguments), False
     device = cs.to_device([0.0], options.device).device
     device, cases = cs.as_device(device), list[dict[str, Any]]()
-    report = {"device": str(device), "hardware": describe(device), "cases": cases}
-    bandwidth = timing.bandwidth(device)
+    bandwidth, figures = timing.bandwidth(device), list[dict[str, Any]]()
+    report = {"device": str(device), "hardware": describe(device), "bandwidth": bandwidth}
+    report |= {"cases": cases, "figures": figures}
+
+    def save() -> None:
+        """After each measurement, so that a late failure loses none."""
+        if options.json:
+            options.json.write_text(json.dumps(report, indent=1) + "\n")
+
     print(f"{device}: {report['hardware']}; measured bandwidth {bandwidth / 1e9:.1f} GB/s\n")
     for group, makers in _groups(options, device).items():
         for name, make in makers.items():
@@ -64,27 +68,25 @@ def main(arguments: list[str] | None = None) -> int:
                 complain(error)
                 failed = True
                 continue
-            for dtype in (np.float64, np.float32):
-                for op in "N" if group == "small" else "NT":
-                    result = products.compare(
-                        matrix.astype(dtype, copy=False), op, device, bandwidth
-                    )
+            references = [products.Reference(matrix, op) for op in "NT"[: 1 + (group != "small")]]
+            for typed in (matrix, matrix.astype(np.float32)):
+                for reference in references:
+                    result = products.compare(typed, reference, device, bandwidth)
                     cases.append({"group": group, "matrix": name, "nnz": int(matrix.nnz), **result})
                     failed |= bool({OPERATOR, PLAN, TUNED, ONE_OFF} & result["failed"].keys())
                     print(products.table(cases[-1]), flush=True)
+                    save()
     for name, cause in cases[0]["absent"].items():
         print(f"{name} is absent: {cause}")
     print("\nSpeed-ups are geometric means.")
-    figures = list(targets.of_products(cases, device))
-    figures += [] if options.products_only else targets.of_overheads(device)
-    for figure in figures:
+    others = () if options.products_only else targets.of_overheads(device)
+    for figure in itertools.chain(targets.of_products(cases, device), others):
         value = "" if figure.value is None else f"{figure.value:.2f}"
-        print(f"  {figure.name:62}{value:>8}  {figure.verdict}")
-    whole = {**report, "bandwidth": bandwidth, "figures": [figure._asdict() for figure in figures]}
-    if options.json:
-        options.json.write_text(json.dumps(whole, indent=1) + "\n")
+        print(f"  {figure.name:62}{value:>8}  {figure.verdict}", flush=True)
+        figures.append(figure._asdict())
+        save()
     if options.chart:
-        chart.draw(whole, options.chart)
+        chart.draw(report, options.chart)
     return int(failed)
 
 

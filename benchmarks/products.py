@@ -15,10 +15,20 @@ from .contenders import Case, Entry, contenders
 from .timing import interleaved
 
 
-def compare(matrix: Any, op: str, device: cs.Device, bandwidth: float) -> dict[str, Any]:
-    operator, dtype = matrix.T if op == "T" else matrix, matrix.dtype
-    x = np.random.default_rng(0).uniform(0.5, 1.5, operator.shape[1]).astype(dtype)
-    expected, size = operator @ x, abs(operator) @ x
+class Reference:
+    """SciPy's product in float64, which serves for float32 too."""
+
+    def __init__(self, matrix: Any, op: str) -> None:
+        self.op, operator = op, matrix.T if op == "T" else matrix
+        self.x = np.random.default_rng(0).uniform(0.5, 1.5, operator.shape[1])
+        self.product, self.size = operator @ self.x, abs(operator) @ self.x
+
+
+def compare(
+    matrix: Any, reference: Reference, device: cs.Device, bandwidth: float
+) -> dict[str, Any]:
+    op, dtype = reference.op, matrix.dtype
+    x, expected, size = reference.x.astype(dtype), reference.product, reference.size
     # Rounding errors grow about as the root of a row's length, which can pass 10^5.
     allowed = 2000 * np.finfo(dtype).eps * size
     arrays: tuple[Any, ...] = (matrix.data, matrix.indices, matrix.indptr)
@@ -40,7 +50,7 @@ def compare(matrix: Any, op: str, device: cs.Device, bandwidth: float) -> dict[s
                 failed[name] = one_line(error)
         timings = interleaved(device, {name: entry.product for name, entry in entries.items()})
     least_bytes = matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
-    least_bytes += x.nbytes + expected.nbytes
+    least_bytes += dtype.itemsize * sum(matrix.shape)
     baseline, results = timings.get(next(iter(contenders(device)))), {}
     for name, (seconds, spread) in timings.items():
         saved, setup = baseline.seconds - seconds if baseline else 0, entries[name].setup_seconds
