@@ -38,12 +38,27 @@ def pytest_exception_interact(node):
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="test on the real GPU, not the simulator")
+    parser.addoption("--failures-at-once", action="store_true", help="print each as it happens")
+
+
+class _FailurePrinter:
+    """pytest keeps its reports for the end, which a killed run never reaches."""
+
+    def __init__(self, config):
+        self._config = config
+
+    def pytest_runtest_logreport(self, report):
+        if report.failed:
+            terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+            terminal.write(f"\nFAILED {report.nodeid}\n{report.longreprtext}\n", flush=True)
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "simulator: needs the simulator's controls")
     config.addinivalue_line("markers", "gpu: needs a real GPU")
     config.addinivalue_line("markers", "cuda: runs on the simulator, or with --gpu on a real GPU")
+    if config.getoption("--failures-at-once") and not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_FailurePrinter(config))
     if not config.getoption("--gpu"):
         from tests.simulator import start
 

@@ -17,7 +17,9 @@ import cusparse_py as cs
 from cusparse_py import _runtime
 
 ROOT = Path(__file__).parents[1]
-SHARED_MATRICES = sorted((ROOT.parent / "shared" / "matrices").glob("*.mtx"))
+# A copy of the tree on a GPU machine has it inside, and nothing beside it.
+SHARED = ROOT / "shared" if (ROOT / "shared").exists() else ROOT.parent / "shared"
+SHARED_MATRICES = sorted((SHARED / "matrices").glob("*.mtx"))
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 MAIN_TYPES = [np.dtype(name) for name in ("float32", "float64", "complex64", "complex128")]
@@ -38,7 +40,7 @@ orders = st.sampled_from("CF")
 
 
 def shared_matrix(name):
-    path = ROOT.parent / "shared" / "matrices" / name
+    path = SHARED / "matrices" / name
     if not path.exists():
         pytest.skip("the folder of real matrices is absent")
     return path
