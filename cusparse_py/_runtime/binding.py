@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _Stub = TypeVar("_Stub", bound=Callable[..., Any])
 
+_prepared: dict[str, Symbol] = {}  # by C name, for `check`
+
 
 def bind(
     releases: Releases,
@@ -66,7 +68,7 @@ def prepare(function: Callable[..., Any], *args: Any) -> Callable[[], int]:
     binding = binding_of(function)
     if binding is None:
         raise TypeError(f"{function!r} is not a function of the bindings")
-    symbol = binding.resolve()
+    symbol = _prepared[binding.name] = binding.resolve()
     # ctypes passes its own parameter objects faster than a c_void_p, which it must read each time.
     fixed = (
         ctypes.c_void_p.from_param(value.value)
@@ -75,6 +77,11 @@ def prepare(function: Callable[..., Any], *args: Any) -> Callable[[], int]:
         for given, value in zip(args, symbol.convert(args, {}), strict=True)
     )
     return functools.partial(symbol.function, *fixed)
+
+
+def check(status: int, function_name: str) -> None:
+    """Raise unless `status`, from a prepared call of the named function, is success."""
+    _prepared[function_name].finish(status)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +129,7 @@ class Binding:
                 "`cusparse-codegen generate --out DIR` with that toolkit installed, and set "
                 "CUSPARSE_PY_BINDINGS=DIR."
             )
-        return Symbol(function, stubs[-1])
+        return Symbol(function, stubs[-1], loaded)
 
     def _absent(self, loaded: Library) -> FunctionUnavailableError:
         message = f"{self.name} is not in {_describe(loaded)}. "

@@ -11,6 +11,7 @@ from typing import Any
 from cusparse_py._errors import CudaUnavailableError, CusparseError
 
 _OVERRIDE = "CUSPARSE_PY_LIBRARY"
+_MAJOR_VERSION, _MINOR_VERSION, _PATCH_LEVEL = range(3)  # libraryPropertyType
 _INSTALL = (
     'Install it with `pip install ".[cu13]"` in a clone of cusparse_py, or with '
     "`pip install nvidia-cusparse nvidia-nvjitlink` (for a CUDA 12 driver: the extra cu12, or "
@@ -83,17 +84,15 @@ def _search() -> str:
 
 def _read_version(dll: ctypes.CDLL) -> tuple[int, int, int]:
     # The bindings choose their signatures by version, so this one call has to go around them.
-    from cusparse_py import bindings
-
     try:
-        get_property = dll[bindings.cusparseGetProperty.__name__]
+        get_property = dll["cusparseGetProperty"]
     except AttributeError as error:
         raise OSError(error) from None
 
     def read(part: int) -> int:
         value = ctypes.c_int()
         if status := get_property(part, ctypes.byref(value)):
-            raise CusparseError(status, bindings.cusparseGetProperty.__name__)
+            raise CusparseError(status, get_property.__name__)
         return value.value
 
-    return read(bindings.MAJOR_VERSION), read(bindings.MINOR_VERSION), read(bindings.PATCH_LEVEL)
+    return read(_MAJOR_VERSION), read(_MINOR_VERSION), read(_PATCH_LEVEL)

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
+import ctypes
+import enum
 from contextlib import suppress
 
-from cusparse_py._errors import (
-    CudaUnavailableError,
-    CusparseError,
-    CusparseMemoryError,
-    FunctionUnavailableError,
-)
+from cusparse_py._errors import CusparseError, CusparseMemoryError
+from cusparse_py._runtime.loader import Library
+
+_ALLOC_FAILED = 2
 
 
-def check(status: int, function_name: str) -> None:
-    """Raise unless `status`, as returned by the named function, is success."""
-    if status:
-        raise _error(status, function_name)
-
-
-def _error(status: int, function_name: str) -> CusparseError:
-    from cusparse_py import bindings
-
+def error_for(
+    status: int, function_name: str, statuses: type[enum.IntEnum], loaded: Library
+) -> CusparseError:
     with suppress(ValueError):  # A newer library may have statuses that no header here names.
-        status = bindings.Status(status)
-    description = None
-    with suppress(CudaUnavailableError, FunctionUnavailableError):
-        description = bindings.cusparseGetErrorString(status)
-    kind = CusparseMemoryError if status == bindings.Status.ALLOC_FAILED else CusparseError
-    return kind(status, function_name, description or "")
+        status = statuses(status)
+    kind = CusparseMemoryError if status == _ALLOC_FAILED else CusparseError
+    return kind(status, function_name, _description(status, loaded))
+
+
+def _description(status: int, loaded: Library) -> str:
+    try:
+        get_text = loaded.dll["cusparseGetErrorString"]
+    except AttributeError:  # Old libraries have none.
+        return ""
+    get_text.restype = ctypes.c_char_p
+    return (get_text(status) or b"").decode(errors="replace")

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import ctypes
 import enum
-import functools
+import importlib
 import inspect
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from cusparse_py._runtime.converters import converter_for, declared_type, storage_type
-from cusparse_py._runtime.status import check
+from cusparse_py._runtime.loader import Library
+from cusparse_py._runtime.status import error_for
 
 
 class Symbol:
-    def __init__(self, function: Any, stub: Callable[..., Any]) -> None:
+    def __init__(self, function: Any, stub: Callable[..., Any], loaded: Library) -> None:
         self.function = function
+        self._loaded = loaded
+        self._package = stub.__module__.rpartition(".")[0]
         self._name = stub.__name__
         self.signature = inspect.signature(stub, eval_str=True)
         self._converters = [
@@ -34,10 +37,15 @@ class Symbol:
                 raise TypeError(f"{self._name}({names}): {error}") from None
         return map(operator.call, self._converters, args)
 
+    def _check(self, status: int) -> None:
+        if status:
+            statuses = importlib.import_module(".enums", self._package).cusparseStatus_t
+            raise error_for(status, self._name, statuses, self._loaded)
+
     def _set_result(self, annotation: Any) -> Callable[[Any], Any]:
         """Set the C result type, and return what turns that result into Python's."""
         if annotation is None:  # The stub of a function that returns a status.
-            return functools.partial(check, function_name=self._name)
+            return self._check
         declared = declared_type(annotation)
         self.function.restype = declared and storage_type(annotation)
         if declared is ctypes.c_char_p:

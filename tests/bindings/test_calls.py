@@ -176,15 +176,17 @@ def test_a_bad_status_raises_with_the_status_and_the_function(recorder):
     assert not isinstance(error, MemoryError)
 
 
-def test_a_failed_allocation_is_a_memory_error_too():
+def test_a_failed_allocation_is_a_memory_error_too(recorder):
+    recorder.status.value = b.CUSPARSE_STATUS_ALLOC_FAILED
     with pytest.raises(MemoryError) as caught:
-        check(2, "cusparseCreate")
+        create_vector()
     assert caught.value.status is b.Status.ALLOC_FAILED
 
 
-def test_a_status_from_the_future_keeps_its_number():
+def test_a_status_from_the_future_keeps_its_number(recorder):
+    recorder.status.value = 99
     with pytest.raises(cs.CusparseError, match="status 99"):
-        check(99, "cusparseCreate")
+        create_vector()
 
 
 def test_a_prepared_call_follows_its_ctypes_arguments_and_returns_the_status(recorder):
@@ -193,6 +195,9 @@ def test_a_prepared_call_follows_its_ctypes_arguments_and_returns_the_status(rec
     descr.value, values.value, recorder.status.value = 16, HIGH_ADDRESS, 3
     assert call() == 3
     assert recorder.seen[:2] == [16, HIGH_ADDRESS]
+    check(0, "cusparseDnVecSetValues")
+    with pytest.raises(cs.CusparseError, match="cusparseDnVecSetValues failed with INVALID_VALUE"):
+        check(call(), "cusparseDnVecSetValues")
 
 
 def test_a_prepared_call_is_checked_when_it_is_made():

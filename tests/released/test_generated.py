@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import cusparse_py as cs
-from tests.bindings.support import in_child
+from tests.bindings.support import in_child, python
 
 FOLDER = Path(__file__).parent / "generated"
 ADDRESS = 0x7F00_0000_1000  # never dereferenced
@@ -41,3 +41,18 @@ def test_it_imports_calls_the_real_library_and_raises_on_a_bad_status():
     assert not b.is_available("cusparseSampleNew")
     with pytest.raises(cs.FunctionUnavailableError, match="Use cusparseSampleNew instead"):
         b.cusparseSampleOld()
+
+
+def test_it_can_stand_in_for_the_shipped_bindings():
+    program = f"""
+from ctypes import byref
+import cusparse_py as cs
+from cusparse_py import bindings as b
+print(b.CUSPARSE_SAMPLE_LIMIT, b.cusparseSpMV.__name__)
+try:
+    b.cusparseCreateDnVec(byref(b.cusparseDnVecDescr_t()), -1, {ADDRESS}, b.CUDA_R_32F)
+except cs.CusparseError as error:
+    print(error.status is b.Status.INVALID_VALUE)
+"""
+    printed = python("-c", program, CUSPARSE_PY_BINDINGS=FOLDER / "sample_bindings")
+    assert printed.splitlines() == ["16 cusparseSpMV", "True"]
