@@ -21,7 +21,7 @@ def run_compiler(*arguments, source=""):
     return done.stdout
 
 
-def load(soname, source, *flags):
+def load(soname, source, *flags, mode=ctypes.DEFAULT_MODE):
     """Compile `source`, unless the cache has it, and load it."""
     # Hashing the preprocessed text takes in every header that the source includes.
     text = run_compiler("-E", "-P", f"-I{NATIVE}", *flags, "-xc", "-", source=source)
@@ -36,4 +36,4 @@ def load(soname, source, *flags):
             linking = ("-shared", "-fPIC", f"-Wl,-soname,{soname},-Bsymbolic", "-o", str(built))
             run_compiler(f"-I{NATIVE}", *flags, *linking, "-xc", "-", "-lm", source=source)
             built.replace(library)
-    return ctypes.CDLL(str(library))
+    return ctypes.CDLL(str(library), mode)

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import os
-from pathlib import Path
 
 from . import dispatch, host_kernels, objects, stand_ins
 from .cusparse import descriptors, handles
@@ -57,6 +56,7 @@ class Simulator:
         self._driver.simulator_set_current_context.argtypes = [ctypes.c_void_p]
         devices.context_observers.append(self._driver.simulator_set_current_context)
         os.environ["CUSPARSE_PY_LIBRARY"] = self._cusparse._name
+        host_kernels.keep_line_numbers()
 
     def live(self):
         """How many objects of each kind exist, zeros included."""
@@ -80,11 +80,6 @@ class Simulator:
         with exclusive:
             for context in devices.primary_contexts:
                 context.synchronize()
-
-    def add_kernels(self, path):
-        """Let modules hold the kernels of another file, written with the product's macros."""
-        if Path(path) not in host_kernels.sources:
-            host_kernels.sources.append(Path(path))
 
     def posing(self, version):
         """Act as this cuSPARSE version, with what it lacks and its known defects."""

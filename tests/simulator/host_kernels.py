@@ -1,94 +1,121 @@
-"""Compiles a file of CUDA kernels for the host, and runs them on simulated memory."""
+"""Compiles a kernel's PTX for the host, and runs it on simulated memory."""
 
 import ctypes
+import enum
 import functools
-import re
-from pathlib import Path
 
-import numpy as np
+from cuda.bindings import nvrtc
 
 from . import compiler
-from .errors import Violation
+from .errors import Violation, require
 from .memory import describe_stray, heap
+from .ptx.translation import Translation
 
-sources = [Path(__file__).parents[2] / "cusparse_py/_backends/cuda/kernels.cu"]
+_FLAGS = ("-O1", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-w")
+_MOST_REGIONS = 1024
 
-_REGION = np.dtype(
-    [("address", "i8"), ("size", "i8"), ("host", "i8"), ("low", "i8", 2), ("high", "i8", 2)]
+_Stop = enum.IntEnum(
+    "_Stop",
+    "FINISHED NEEDS_MEMORY MISALIGNED OUTSIDE_SHARED TRAPPED NOT_MODELLED NOT_IN_MASK DIVERGED",
+    start=0,
 )
-_ASSIGNMENT = re.compile(r"\s*(\+\+|--|([-+*/%&|^]|<<|>>)?=(?!=))")
+_COMPLAINTS = {
+    _Stop.MISALIGNED: "touches {size} bytes at {address:#x}, which is misaligned",
+    _Stop.NEEDS_MEMORY: "touches {size} bytes at {address:#x}, which is {stray}",
+    _Stop.OUTSIDE_SHARED: "touches {size} bytes at {address} in shared memory, out of bounds",
+    _Stop.TRAPPED: "traps, or fails an assertion",
+    _Stop.NOT_MODELLED: "reaches an instruction that the simulator does not model",
+    _Stop.NOT_IN_MASK: "gives a warp operation a mask without its own lane",
+    _Stop.DIVERGED: "waits at a barrier or warp operation that not all of its threads reach",
+}
 
 
-def _mark_writes(text):
-    """Rename each AT that is written to, so that reads and writes can be told apart."""
+def _words(names):
+    return [(name, ctypes.c_uint64) for name in names.split()]
 
-    def rename(match):
-        depth, end = 1, match.end()
-        while depth:
-            depth += {"(": 1, ")": -1}.get(text[end], 0)
-            end += 1
-        return "WRITE_AT(" if _ASSIGNMENT.match(text, end) else "AT("
 
-    return re.sub(r"(ATOMIC_M(IN|AX)\(\s*)AT\(", r"\1WRITE_AT(", re.sub(r"\bAT\(", rename, text))
+class _Region(ctypes.Structure):
+    _fields_ = (
+        *_words("address size host"),
+        *((name, ctypes.c_uint64 * 2) for name in ("low", "high")),
+    )
+
+
+class _Launch(ctypes.Structure):
+    _fields_ = (
+        *_words("kernel parameters"),
+        *((name, ctypes.c_uint32 * 3) for name in ("grid", "block")),
+        *_words("shared_bytes threads_meet address size site block_number thread_number"),
+        *_words("region_count"),
+        ("regions", _Region * _MOST_REGIONS),
+    )
 
 
 @functools.cache
-def _compile(path):
-    text = path.read_text()
-    signatures, callers = {}, []
-    for name, parameters in re.findall(r"^KERNEL\s+(\w+)\s*\(([^)]*)\)", text, re.MULTILINE):
-        types = signatures[name] = [each.split()[-2] for each in parameters.split(",")]
-        if unknown := set(types) - {"i64", "double", "Address"}:
-            raise TypeError(f"kernel {name} has parameters of type {sorted(unknown)}")
-        arguments = ", ".join(f"(({kind} *)words)[{i}]" for i, kind in enumerate(types))
-        callers.append(f"void call_{name}(void *words) {{ {name}({arguments}); }}")
-    source = ['#include "kernel_host.h"', f'#line 1 "{path.name}"', _mark_writes(text), *callers]
-    library = compiler.load("libkernels.so", "\n".join(source), "-O1", "-fno-strict-aliasing")
-    library.simulator_launch.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_int, ctypes.c_void_p]
-    return {name: Kernel(path, library, name, types) for name, types in signatures.items()}
+def _runtime():
+    source = (compiler.NATIVE / "kernel_threads.c").read_text()
+    # Both of these guards forbid a jump to another stack.
+    flags = ("-O2", "-fcf-protection=none", "-U_FORTIFY_SOURCE")
+    library = compiler.load("libkernel_threads.so", source, *flags, mode=ctypes.RTLD_GLOBAL)
+    return library, _Launch.in_dll(library, "simulator_launch")
 
 
-def find(name):
-    for path in reversed(sources):
-        if name in _compile(path):
-            return _compile(path)[name]
-    raise Violation(f"the simulator has no source for the kernel {name}")
+def keep_line_numbers():
+    """Make NVRTC note source lines in its PTX, for the messages of violations."""
+    compile_program = nvrtc.nvrtcCompileProgram
+
+    def compile_with_lines(program, count, options):
+        extra = [] if {b"-lineinfo", b"--generate-line-info"} & set(options) else [b"-lineinfo"]
+        return compile_program(program, count + len(extra), [*options, *extra])
+
+    nvrtc.nvrtcCompileProgram = compile_with_lines
 
 
 class Kernel:
-    def __init__(self, path, library, name, types):
-        self.name = name
-        self.types = types
-        self._file = path.name
-        self._launch = library.simulator_launch
-        self._caller = ctypes.cast(library[f"call_{name}"], ctypes.c_void_p)
+    def __init__(self, module, function):
+        self.name = function.name
+        self.most_threads = function.most_threads
+        self._translation = Translation(module, function)
+        self.parameter_spans = self._translation.parameter_spans
+        self.shared_bytes = self._translation.shared_bytes
 
-    def run(self, task, words):
-        """Run with these 64-bit parameters. Only the allocations that they point into exist."""
-        pointers = [word for word, kind in zip(words, self.types, strict=True) if kind == "Address"]
-        given = [each for each in dict.fromkeys(map(heap.find, pointers)) if each]
-        regions = np.array(
-            [(each.address, each.size, each.bytes.ctypes.data, each.size, 0) for each in given],
-            _REGION,
-        )
-        fault, parameters = (ctypes.c_int64 * 3)(), (ctypes.c_int64 * len(words))(*words)
-        if self._launch(self._caller, parameters, regions.ctypes.data, len(given), fault):
-            raise Violation(self._describe_fault(*fault))
-        name = f"the kernel {self.name}"
-        for allocation, lows, highs in zip(
-            given, regions["low"].tolist(), regions["high"].tolist(), strict=True
-        ):
-            for low, high, is_write in zip(lows, highs, (False, True), strict=True):
+    @functools.cached_property
+    def _entry_point(self):
+        library = compiler.load("libkernel.so", self._translation.source, *_FLAGS)
+        return ctypes.cast(library.kernel, ctypes.c_void_p).value
+
+    def run(self, task, grid, block, shared_bytes, parameters):
+        """Run every thread. `parameters` is a NumPy array of bytes."""
+        runtime, launch = _runtime()
+        launch.kernel, launch.parameters = self._entry_point, parameters.ctypes.data
+        launch.grid, launch.block, launch.shared_bytes = grid, block, shared_bytes
+        launch.threads_meet = self._translation.threads_meet
+        name, touched = f"the kernel {self.name}", []
+        stop = runtime.simulator_begin()
+        while stop != _Stop.FINISHED:
+            allocation = heap.find(launch.address) if stop == _Stop.NEEDS_MEMORY else None
+            if (
+                not allocation
+                or launch.address + launch.size > allocation.address + allocation.size
+            ):
+                raise Violation(self._describe(stop, launch))
+            task.locate(allocation.address, 0, f"an argument of {name}")
+            require(len(touched) < _MOST_REGIONS, f"{name} touches too many allocations")
+            size, on_host = allocation.size, allocation.bytes.ctypes.data
+            launch.regions[len(touched)] = allocation.address, size, on_host, (size, size), (0, 0)
+            touched.append(allocation)
+            launch.region_count = len(touched)
+            stop = runtime.simulator_resume()
+        for allocation, region in zip(touched, launch.regions, strict=False):
+            for low, high, is_write in zip(region.low, region.high, (False, True), strict=True):
                 if low < high:
-                    task.locate(allocation.address, 0, f"an argument of {name}")
                     allocation.access(task.stream, name, low, high, is_write)
 
-    def _describe_fault(self, address, size, line):
-        if address % size:
-            reason = "misaligned"
-        else:
-            reason = "out of bounds" if heap.find(address) else describe_stray(address)
+    def _describe(self, stop, launch):
+        address = launch.address
+        stray = "out of bounds" if heap.find(address) else describe_stray(address)
         return (
-            f"the kernel {self.name} ({self._file}:{line}) touches {size} bytes "
-            f"at {address:#x}, which is {reason}"
+            f"the kernel {self.name} ({self._translation.describe(launch.site)}) "
+            f"{_COMPLAINTS[stop].format(size=launch.size, address=address, stray=stray)}, "
+            f"in thread {launch.thread_number} of block {launch.block_number}"
         )

@@ -14,9 +14,11 @@ from ..timeline import Context
 from ..toolkit import read_macro
 from .enums import DeviceAttribute, Result
 
-COMPUTE_CAPABILITY = (9, 0)
+# NVRTC has no machine code for 9.1, so callers load the PTX of an H100, which the host can run.
+COMPUTE_CAPABILITY = (9, 1)
 TOTAL_MEMORY = 8 << 30
 MAX_THREADS_PER_BLOCK = 1024
+MAX_SHARED_BYTES = 48 << 10
 NAME = b"Simulated GPU (not hardware)"
 
 primary_contexts = [Context(0), Context(1)]
@@ -137,6 +139,10 @@ def cuDeviceGetAttribute(out, attribute, device):
         DeviceAttribute.MEMORY_POOLS_SUPPORTED: settings.memory_pools,
         DeviceAttribute.MAX_THREADS_PER_BLOCK: MAX_THREADS_PER_BLOCK,
         DeviceAttribute.MULTIPROCESSOR_COUNT: 132,
+        DeviceAttribute.MAX_THREADS_PER_MULTIPROCESSOR: 2048,
+        DeviceAttribute.MAX_SHARED_MEMORY_PER_BLOCK: MAX_SHARED_BYTES,
+        DeviceAttribute.L2_CACHE_SIZE: 50 << 20,
+        DeviceAttribute.WARP_SIZE: 32,
     }
     require(attribute in values, f"the simulator does not model device attribute {attribute}")
     host.integer(out).value = values[attribute]

@@ -1,0 +1,1 @@
+"""Translates PTX, the portable assembly that NVRTC emits, to C for the host."""
