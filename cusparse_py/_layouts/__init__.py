@@ -1,0 +1,1 @@
+"""Layouts of a matrix that both devices can multiply by, and the choice among them."""
