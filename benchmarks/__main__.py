@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-import importlib.util
 import itertools
 import json
 import sys
@@ -36,13 +35,9 @@ def _read(path: str) -> Any:
     return cs.read_matrix(path, device="cpu", dtype=np.float64).to_scipy()
 
 
-def _groups(options: argparse.Namespace, device: cs.Device) -> dict[str, dict[str, matrices.Maker]]:
-    xp, entries = np, options.entries
-    if device.index is not None and importlib.util.find_spec("cupy"):
-        xp = importlib.import_module("cupy")
-        importlib.import_module("cupy.cuda").Device(device.index).use()
+def _groups(options: argparse.Namespace) -> dict[str, dict[str, matrices.Maker]]:
     files: dict[str, matrices.Maker] = {p: functools.partial(_read, p) for p in options.files}
-    return {"small": matrices.small(), "large": matrices.large(xp, entries), "file": files}
+    return {"small": matrices.small(), "large": matrices.large(options.entries), "file": files}
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -60,7 +55,7 @@ def main(arguments: list[str] | None = None) -> int:
             options.json.write_text(json.dumps(report, indent=1) + "\n")
 
     print(f"{device}: {report['hardware']}; measured bandwidth {bandwidth / 1e9:.1f} GB/s\n")
-    for group, makers in _groups(options, device).items():
+    for group, makers in _groups(options).items():
         for name, make in makers.items():
             try:
                 matrix = make()

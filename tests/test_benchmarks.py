@@ -21,18 +21,29 @@ def quick(request, monkeypatch):
             monkeypatch.setitem(sys.modules, peer, None)
     for name, value in {"ROUNDS": 2, "ROUND_SECONDS": 0, "BANDWIDTH_BYTES": 4096}.items():
         monkeypatch.setattr(timing, name, value)
-    monkeypatch.setattr(matrices, "small", lambda: {"tiny": lambda: matrices.uniform(np, 20)})
+    monkeypatch.setattr(matrices, "small", lambda: {"tiny": lambda: matrices.uniform(20)})
 
 
 def test_the_generated_matrices():
-    assert (matrices.stencil(np, 5, 7) != poisson(5, 3)).nnz == 0
+    assert (matrices.stencil(5, 7) != poisson(5, 3)).nnz == 0
     line = scipy.sparse.diags_array([1.0] * 3, offsets=[-1, 0, 1], shape=(4, 4))
     points = scipy.sparse.kron(scipy.sparse.kron(line, line), line).toarray()
-    assert (
-        (matrices.stencil(np, 4, 27, 3).toarray() != 0) == np.kron(points, np.ones((3, 3)))
-    ).all()
-    skewed, even = (np.diff(m.indptr) for m in (matrices.rmat(np, 10), matrices.uniform(np, 1024)))
+    assert ((matrices.stencil(4, 27, 3).toarray() != 0) == np.kron(points, np.ones((3, 3)))).all()
+    skewed, even = (np.diff(m.indptr) for m in (matrices.rmat(10), matrices.uniform(1024)))
     assert skewed.max() > 10 * skewed.mean() and even.max() == 16
+
+
+def test_every_large_matrix_is_canonical_and_near_the_size_asked_for():
+    for make in (matrices.large(50_000) | matrices.other_kinds(50_000)).values():
+        matrix = make()
+        assert matrix.has_canonical_format and 12_500 < matrix.nnz < 100_000
+        assert (matrix.dtype, matrix.indices.dtype) == (np.float64, np.int32)
+
+
+def test_the_heisenberg_ring_has_its_known_ground_state():
+    assert np.linalg.eigvalsh(matrices.heisenberg(6).toarray())[0] == pytest.approx(
+        -1 - 13**0.5 / 2
+    )
 
 
 def test_a_whole_run(device, tmp_path):
@@ -49,7 +60,7 @@ def test_a_whole_run(device, tmp_path):
     ]
     assert benchmark.main([*options, str(file)]) == 0
     cases = json.loads(report.read_text())["cases"]
-    assert len(cases) == 2 + 5 * 4 + 4
+    assert len(cases) == 2 + 10 * 4 + 4
     peer = "SciPy" if device == "cpu" else "bare cuSPARSE"
     assert all({peer, "tuned plan"} <= case["times"].keys() for case in cases)
 
