@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from cusparse_py._errors import CudaUnavailableError, FunctionUnavailableError
 from cusparse_py._runtime.loader import Library, library
 from cusparse_py._runtime.releases import Releases
+from cusparse_py._runtime.vendors import UNKNOWN_VERSION
 
 if TYPE_CHECKING:
     from cusparse_py._runtime.symbol import Symbol
@@ -96,7 +97,7 @@ class Binding:
     replacement: str | None
 
     def resolve(self) -> Symbol:
-        loaded = library()
+        loaded = library(self.releases.vendor)
         symbol: Symbol | None = loaded.resolved.get(self)
         if symbol is None:
             symbol = loaded.resolved[self] = self._look_up(loaded)
@@ -110,9 +111,10 @@ class Binding:
         return True
 
     def _look_up(self, loaded: Library) -> Symbol:
-        # Imported here, so that a program that never calls cuSPARSE does not pay for it.
+        # Imported here, so that a program that never calls the library does not pay for it.
         from cusparse_py._runtime.symbol import Symbol
 
+        self._require_known_enums(loaded)
         nearest = self.releases.nearest(loaded.version)
         stubs = [stub for spans, stub in self.signatures if nearest & self.releases.within(spans)]
         if not stubs:
@@ -125,22 +127,29 @@ class Binding:
         if unsettled and not self.releases.was_read(loaded.version):
             raise FunctionUnavailableError(
                 f"{self.name} is experimental or changes between releases, and the bindings were "
-                f"not generated from the header of {_describe(loaded)}. To use it, run "
+                f"not generated from the header of the loaded {loaded}. To use it, run "
                 "`cusparse-codegen generate --out DIR` with that toolkit installed, and set "
                 "CUSPARSE_PY_BINDINGS=DIR."
             )
         return Symbol(function, stubs[-1], loaded)
 
+    def _require_known_enums(self, loaded: Library) -> None:
+        # A library that cannot tell its version has no GPU, and so computes nothing.
+        if loaded.vendor.keeps_enum_values or loaded.version == UNKNOWN_VERSION:
+            return
+        if not self.releases.was_read(loaded.version):
+            raise FunctionUnavailableError(
+                f"{self.name} was not generated from the header of the loaded {loaded}, and the "
+                "values of enums differ between versions. Run `cusparse-codegen generate "
+                f"--library {loaded.vendor.prefix} --out DIR` with that version installed."
+            )
+
     def _absent(self, loaded: Library) -> FunctionUnavailableError:
-        message = f"{self.name} is not in {_describe(loaded)}. "
+        message = f"{self.name} is not in the loaded {loaded}. "
         if self.exported:
-            message += f"It is in CUDA {self.exported}."
+            message += f"It is in {loaded.vendor.toolkit} {self.exported}."
         else:
             message += "The header declares it, but no release exports it."
         if self.replacement:
             message += f" Use {self.replacement} instead."
         return FunctionUnavailableError(message)
-
-
-def _describe(loaded: Library) -> str:
-    return f"the loaded cuSPARSE {'.'.join(map(str, loaded.version))} ({loaded.path})"

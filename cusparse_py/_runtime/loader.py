@@ -1,4 +1,4 @@
-"""Find and load the cuSPARSE library, once."""
+"""Find and load a vendor's library, once."""
 
 from __future__ import annotations
 
@@ -8,15 +8,9 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
-from cusparse_py._errors import CudaUnavailableError, CusparseError
+from cusparse_py._errors import CudaUnavailableError
+from cusparse_py._runtime.vendors import CUSPARSE, UNKNOWN_VERSION, Vendor, Version
 
-_OVERRIDE = "CUSPARSE_PY_LIBRARY"
-_MAJOR_VERSION, _MINOR_VERSION, _PATCH_LEVEL = range(3)  # libraryPropertyType
-_INSTALL = (
-    'Install it with `pip install ".[cu13]"` in a clone of cusparse_py, or with '
-    "`pip install nvidia-cusparse nvidia-nvjitlink` (for a CUDA 12 driver: the extra cu12, or "
-    f"nvidia-cusparse-cu12 and nvidia-nvjitlink-cu12), or set {_OVERRIDE} to the library's file."
-)
 _MATCH_NVJITLINK = (
     "cuSPARSE needs an nvJitLink of its own CUDA major version that is at least as new as itself. "
     "Run `pip install --upgrade nvidia-nvjitlink` (for CUDA 12, nvidia-nvjitlink-cu12), and take "
@@ -27,72 +21,51 @@ _MATCH_NVJITLINK = (
 @dataclass(frozen=True)
 class Library:
     path: str
-    version: tuple[int, int, int]
+    version: Version
     dll: ctypes.CDLL = field(repr=False)
+    vendor: Vendor = field(repr=False)
     # Kept here so that forgetting the library forgets everything that was looked up in it.
     resolved: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
+    def __str__(self) -> str:
+        version = "" if self.version == UNKNOWN_VERSION else f" {'.'.join(map(str, self.version))}"
+        return f"{self.vendor.title}{version} ({self.path})"
 
-_loaded: Library | None = None
+
+_loaded: dict[str, Library] = {}  # by the vendor's prefix
 _lock = threading.Lock()
 
 
-def library() -> Library:
-    """The cuSPARSE library, loaded on first use."""
-    global _loaded
-    if (loaded := _loaded) is not None:
+def library(vendor: Vendor = CUSPARSE) -> Library:
+    """The vendor's library, loaded on first use."""
+    if (loaded := _loaded.get(vendor.prefix)) is not None:
         return loaded
     with _lock:
-        if _loaded is None:
-            _loaded = _load()
-        return _loaded
+        if vendor.prefix not in _loaded:
+            _loaded[vendor.prefix] = _load(vendor)
+        return _loaded[vendor.prefix]
 
 
 def reset() -> None:
-    """Forget the library, its version and its symbols. The next call loads it afresh."""
-    global _loaded
+    """Forget each library, its version and its symbols. The next call loads it afresh."""
     with _lock:
-        _loaded = None
+        _loaded.clear()
 
 
-def _load() -> Library:
-    override = os.environ.get(_OVERRIDE)
+def _load(vendor: Vendor) -> Library:
+    override = os.environ.get(vendor.variable)
     try:
-        path = override or _search()
+        path = override or vendor.search()
         dll = ctypes.CDLL(path)
-        return Library(path, _read_version(dll), dll)
-    except (OSError, RuntimeError) as error:
+        return Library(path, vendor.read_version(dll), dll, vendor)
+    except (OSError, RuntimeError, AttributeError) as error:  # The last is a missing symbol.
         cause = str(error).strip().rstrip(".")
         # Where nothing is installed, the search fails at nvJitLink too, but with no OSError.
         if "nvjitlink" in cause.lower() and (isinstance(error, OSError) or "symbol" in cause):
             remedy = _MATCH_NVJITLINK
         elif override:
-            remedy = f"Set {_OVERRIDE} to a libcusparse file, or unset it."
+            remedy = f"Set {vendor.variable} to a lib{vendor.prefix} file, or unset it."
         else:
-            remedy = _INSTALL
-        raise CudaUnavailableError(f"cuSPARSE could not be loaded: {cause}. {remedy}") from error
-
-
-def _search() -> str:
-    from cuda import pathfinder
-
-    path: str | None = pathfinder.load_nvidia_dynamic_lib("cusparse").abs_path
-    if path is None:
-        raise OSError("cuda-pathfinder did not say where the library is")
-    return path
-
-
-def _read_version(dll: ctypes.CDLL) -> tuple[int, int, int]:
-    # The bindings choose their signatures by version, so this one call has to go around them.
-    try:
-        get_property = dll["cusparseGetProperty"]
-    except AttributeError as error:
-        raise OSError(error) from None
-
-    def read(part: int) -> int:
-        value = ctypes.c_int()
-        if status := get_property(part, ctypes.byref(value)):
-            raise CusparseError(status, get_property.__name__)
-        return value.value
-
-    return read(_MAJOR_VERSION), read(_MINOR_VERSION), read(_PATCH_LEVEL)
+            remedy = f"{vendor.install_remedy}, or set {vendor.variable} to the library's file."
+        message = f"{vendor.title} could not be loaded: {cause}. {remedy}"
+        raise CudaUnavailableError(message) from error

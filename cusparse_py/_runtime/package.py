@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from cusparse_py._runtime.binding import binding_of
+from cusparse_py._runtime.vendors import CUSPARSE
 
 _OVERRIDE = "CUSPARSE_PY_BINDINGS"
 _SHIPPED = "cusparse_py.bindings"
@@ -64,6 +65,11 @@ class LazyPackage:
         sys.modules[fallback.name] = importlib.util.module_from_spec(fallback)
         self._sources.append(fallback.name)
         self._package.__path__ = [os.path.abspath(directory)]
+        if (vendor := _import(_SHIPPED, "_releases").RELEASES.vendor) is not CUSPARSE:
+            raise ImportError(
+                f"{_OVERRIDE}={directory} holds bindings of {vendor.title}, and cusparse_py runs "
+                "only on cuSPARSE. Unset the variable, and import that package by its own name."
+            )
 
         enums = vars(_import(_SHIPPED, "enums"))
         for name, value in vars(_import(fallback.name, "enums")).items():

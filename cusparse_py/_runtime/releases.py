@@ -1,17 +1,18 @@
-"""The CUDA releases that a set of bindings was generated from."""
+"""The toolkit releases that a set of bindings was generated from."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
-Version = tuple[int, int, int]
+from cusparse_py._runtime.vendors import VENDORS, Version
 
 
 class Releases:
-    """Maps each release, oldest first, to its cuSPARSE version (None if its header has none)."""
+    """Maps each release, oldest first, to its library version (None if its header has none)."""
 
-    def __init__(self, versions: Mapping[str, Version | None]) -> None:
+    def __init__(self, versions: Mapping[str, Version | None], vendor: str = "cusparse") -> None:
         self.versions = dict(versions)
+        self.vendor = VENDORS[vendor]
 
     def within(self, spans: str) -> frozenset[str]:
         """The releases in a text such as "11.8, 12.2 to 12.9"."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from cusparse_py._errors import CusparseError, CusparseMemoryError
 from cusparse_py._runtime.loader import Library
 
-_ALLOC_FAILED = 2
+_ALLOC_FAILED = 2  # for every vendor
 
 
 def error_for(
@@ -23,7 +23,7 @@ def error_for(
 
 def _description(status: int, loaded: Library) -> str:
     try:
-        get_text = loaded.dll["cusparseGetErrorString"]
+        get_text = loaded.dll[f"{loaded.vendor.prefix}GetErrorString"]
     except AttributeError:  # Old libraries have none.
         return ""
     get_text.restype = ctypes.c_char_p

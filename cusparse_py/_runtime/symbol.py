@@ -39,7 +39,8 @@ class Symbol:
 
     def _check(self, status: int) -> None:
         if status:
-            statuses = importlib.import_module(".enums", self._package).cusparseStatus_t
+            enums = importlib.import_module(".enums", self._package)
+            statuses = getattr(enums, f"{self._loaded.vendor.prefix}Status_t")
             raise error_for(status, self._name, statuses, self._loaded)
 
     def _set_result(self, annotation: Any) -> Callable[[Any], Any]:
