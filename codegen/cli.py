@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import CodegenError
+from .vendors import DEFAULT, VENDORS
 
 _EXTRA_MODULES = ("clang", "elftools")
 
@@ -15,9 +16,11 @@ _EXTRA_MODULES = ("clang", "elftools")
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments = parser.parse_args(argv)
-    chose_toolkit = arguments.command == "generate" and (arguments.cuda or arguments.include_dir)
-    if chose_toolkit and not arguments.out:
-        parser.error("--cuda and --include-dir need --out DIR")
+    rebuilds = arguments.command == "generate" and not arguments.out
+    if rebuilds and (
+        arguments.cuda or arguments.include_dir or arguments.library != DEFAULT.prefix
+    ):
+        parser.error("--cuda, --include-dir and another --library need --out DIR")
     try:
         return _run(arguments)
     except (CodegenError, OSError) as error:
@@ -35,12 +38,14 @@ def _run(arguments: argparse.Namespace) -> int:
             f'{error}. The generator needs the extra "codegen": run `pip install ".[codegen]"` '
             "in a clone of cusparse_py, or `pip install libclang pyelftools`."
         ) from None
+    vendor = VENDORS[arguments.library]
     if arguments.command == "diff":
-        return commands.diff(arguments.old, arguments.new)
+        return commands.diff(arguments.old, arguments.new, vendor)
     if arguments.out is None:
         return commands.generate_pinned(check=arguments.check)
     return commands.generate_single(
         arguments.out,
+        vendor,
         cuda=arguments.cuda,
         include_directories=arguments.include_dir,
         check=arguments.check,
@@ -49,7 +54,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="cusparse-codegen", description="Generate Python bindings from NVIDIA's cusparse.h."
+        prog="cusparse-codegen",
+        description="Generate Python bindings from cusparse.h or hipsparse.h.",
     )
     subcommands = parser.add_subparsers(dest="command", required=True)
 
@@ -77,4 +83,9 @@ def _parser() -> argparse.ArgumentParser:
     diff = subcommands.add_parser("diff", help="compare two releases")
     for side in ("old", "new"):
         diff.add_argument(side, help="a CUDA release (X.Y or X.Y.Z), or a folder of headers")
+
+    for subcommand in (generate, diff):
+        subcommand.add_argument(
+            "--library", choices=VENDORS, default=DEFAULT.prefix, help="default: %(default)s"
+        )
     return parser

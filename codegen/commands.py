@@ -14,6 +14,7 @@ from .merge import Api
 from .model import Function, Release
 from .overrides import Overrides
 from .parser import parse
+from .vendors import Vendor
 
 
 def generate_pinned(*, check: bool) -> int:
@@ -30,35 +31,44 @@ def generate_pinned(*, check: bool) -> int:
 
 
 def generate_single(
-    out: Path, *, cuda: str | None, include_directories: Sequence[Path], check: bool
+    out: Path, vendor: Vendor, *, cuda: str | None, include_directories: Sequence[Path], check: bool
 ) -> int:
     """Write a package for one toolkit: the given one, or else the installed one."""
     if cuda:
-        source = wheels.fetch(cuda)
+        source = _download(cuda, vendor)
     elif include_directories:
-        source = toolkit.from_include_directories(include_directories)
+        source = toolkit.from_include_directories(include_directories, vendor)
     else:
-        source = toolkit.find_installed()
-    files = package_files(Api([_read(source)]), Overrides())
+        source = toolkit.find_installed(vendor)
+    files = package_files(Api([_read(source)]), Overrides(vendor=vendor))
     return _deliver({out / name: text for name, text in files.items()}, out, check)
 
 
-def diff(old: str, new: str) -> int:
+def diff(old: str, new: str, vendor: Vendor) -> int:
     """Each side is a release, or a folder of headers."""
 
     def locate(side: str) -> toolkit.Toolkit:
         if wheels.is_version(side) or not Path(side).is_dir():
-            return wheels.fetch(side)
-        return toolkit.from_include_directories([Path(side)])
+            return _download(side, vendor)
+        return toolkit.from_include_directories([Path(side)], vendor)
 
     print(difference.describe(_read(locate(old)), _read(locate(new))))
     return 0
 
 
+def _download(version: str, vendor: Vendor) -> toolkit.Toolkit:
+    if not vendor.wheel_includes:
+        raise CodegenError(
+            f"{vendor.title} has no wheels to download {version!r} from: name a folder of headers"
+        )
+    return wheels.fetch(version)
+
+
 def _read(source: toolkit.Toolkit) -> Release:
     release = parse(source)
     count = sum(isinstance(d, Function) for d in release.declarations.values())
-    print(f"CUDA {release.name}: {count} functions in {source.header}", file=sys.stderr)
+    label = f"{release.vendor.toolkit} {release.name}"
+    print(f"{label}: {count} functions in {source.header}", file=sys.stderr)
     return release
 
 

@@ -150,15 +150,20 @@ class DeclarationReader:
                 deprecation=deprecation_of(cursor),
                 signature=self._signature(canonical, cursor),
             )
-        if canonical.kind == TypeKind.RECORD and not canonical.get_declaration().get_definition():
-            return model.Handle(
-                name=cursor.spelling,
-                location=location_of(cursor),
-                deprecation=deprecation_of(cursor),
-                tag=canonical.get_declaration().spelling,
-                const=canonical.is_const_qualified(),
-            )
-        return None
+        if canonical.kind == TypeKind.VOID:
+            # C would let any two of these be mixed up. Only their names pair the const twins.
+            tag = cursor.spelling.replace("Const", "")
+        elif canonical.kind == TypeKind.RECORD and not canonical.get_declaration().get_definition():
+            tag = canonical.get_declaration().spelling
+        else:
+            return None
+        return model.Handle(
+            name=cursor.spelling,
+            location=location_of(cursor),
+            deprecation=deprecation_of(cursor),
+            tag=tag,
+            const=canonical.is_const_qualified(),
+        )
 
     def _add_alias(self, cursor: Cursor, target: CType) -> None:
         name = cursor.spelling

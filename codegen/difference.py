@@ -16,7 +16,7 @@ def describe(old: Release, new: Release) -> str:
         "Changed": [_change(a, b) for a, b in kept if a != b or _status(a) != _status(b)],
         "Deprecated": [_title(b) for a, b in kept if b.deprecation and not a.deprecation],
     }
-    lines = [f"CUDA {old.name} -> {new.name}"]
+    lines = [f"{old.vendor.toolkit} {old.name} -> {new.name}"]
     for heading, entries in sections.items():
         lines += ["", f"{heading} ({len(entries)})", *(f"  {entry}" for entry in sorted(entries))]
     return "\n".join(lines)

@@ -29,6 +29,7 @@ _FLAGS = (
 
 def translate(toolkit: Toolkit, defines: Sequence[str], epilogue: str = "") -> TranslationUnit:
     """Parse the header followed by `epilogue`, and stop at the first error."""
+    defines = [*toolkit.vendor.defines, *defines]
     flags = [*_FLAGS, f"-I{_STAND_IN_HEADERS}", *(f"-D{name}" for name in defines)]
     flags += [f"-I{directory}" for directory in toolkit.include_directories]
     source = f'#include "{toolkit.header}"\n{epilogue}'

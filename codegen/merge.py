@@ -39,6 +39,7 @@ class Api:
 
     def __init__(self, releases: Sequence[Release]) -> None:
         self.releases = releases
+        self.vendor = releases[0].vendor
         names = [release.name for release in releases]
         if len(set(names)) < len(names):
             raise CodegenError(f"each release may be listed once, but these are {', '.join(names)}")
@@ -57,6 +58,10 @@ class Api:
         names = (release.name for release in self.releases)
         runs = [list(run) for inside, run in groupby(names, chosen.__contains__) if inside]
         return ", ".join(run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
+
+    def label(self, chosen: Collection[str]) -> str:
+        """The same with the toolkit's name, such as "CUDA 11.8"."""
+        return f"{self.vendor.toolkit} {self.spans(chosen)}"
 
     def variants(self, function: History[Function]) -> list[History[Function]]:
         """Split a function where its calls differ, and not where only names or const do."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from .vendors import Vendor
+
 LibraryVersion = tuple[int, int, int]
 
 
@@ -96,7 +98,7 @@ class Enum(Declaration):
 
 @dataclass(frozen=True, kw_only=True)
 class Handle(Declaration):
-    """A typedef for a pointer to a struct that the header does not define."""
+    """A typedef for a pointer to void, or to a struct that the header does not define."""
 
     tag: str
     const: bool
@@ -135,3 +137,4 @@ class Release:
     name: str  # of the toolkit, "X.Y"
     library_version: LibraryVersion | None  # headers before CUDA 10.1 do not give it
     declarations: dict[str, Declaration]  # a type comes before whatever uses it
+    vendor: Vendor

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import keyword
 import re
+from collections.abc import Sequence
 
 
 def identifier(c_name: str) -> str:
     return f"{c_name}_" if keyword.iskeyword(c_name) else c_name
 
 
-def enum_name(c_name: str) -> str:
+def enum_name(c_name: str, prefixes: Sequence[str]) -> str:
     """cusparseSpMVAlg_t is SpMVAlg."""
-    stem = re.sub(r"^(cusparse|cuda)(?=[A-Z])|_t$", "", c_name)
+    stem = re.sub(rf"^({'|'.join(prefixes)})(?=[A-Z])|_t$", "", c_name)
     return identifier(stem[0].upper() + stem[1:])
 
 

@@ -7,12 +7,18 @@ import tomllib
 from pathlib import Path
 
 from .errors import CodegenError
+from .vendors import DEFAULT, Vendor
 
 
 class Overrides:
-    def __init__(self, file: Path = Path(__file__).parent / "overrides.toml") -> None:
+    def __init__(
+        self, file: Path = Path(__file__).parent / "overrides.toml", vendor: Vendor = DEFAULT
+    ) -> None:
         self._file = file
-        tables = tomllib.loads(file.read_text())
+        text = file.read_text()
+        for written, meant in vendor.respellings.items():
+            text = text.replace(written, meant)
+        tables = tomllib.loads(text)
         self._renames: dict[str, str] = tables["enums"] | tables["members"]
         self._topics: dict[str, str] = {
             pattern: topic for topic, patterns in tables["topics"].items() for pattern in patterns

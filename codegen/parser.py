@@ -14,11 +14,8 @@ from .errors import CodegenError
 from .frontend import location_of, translate
 from .model import Constant, Declaration, Function, LibraryVersion, Release
 from .toolkit import Toolkit
+from .vendors import Vendor
 
-_EXPERIMENTAL = "CUSPARSE_ENABLE_EXPERIMENTAL_API"
-_VERSION_MACROS = ("CUSPARSE_VER_MAJOR", "CUSPARSE_VER_MINOR", "CUSPARSE_VER_PATCH")
-# These serve the header itself, or describe it and not the library that is loaded.
-_HEADER_MACROS = re.compile(r"CUSPARSEAPI|CUSPARSE_(VER_\w+|(CPP_)?VERSION|DEPRECATED\w*)")
 _PREPROCESSING = (
     CursorKind.MACRO_DEFINITION,
     CursorKind.MACRO_INSTANTIATION,
@@ -27,13 +24,14 @@ _PREPROCESSING = (
 
 
 def parse(toolkit: Toolkit) -> Release:
-    unit = translate(toolkit, [_EXPERIMENTAL])
+    vendor = toolkit.vendor
+    unit = translate(toolkit, vendor.experimental_defines)
     reader = DeclarationReader()
-    for cursor in _own_declarations(unit):
+    for cursor in _own_declarations(unit, vendor):
         reader.read(cursor)
     declarations = reader.declarations
 
-    stable = {cursor.spelling for cursor in _own_declarations(translate(toolkit, []))}
+    stable = {cursor.spelling for cursor in _own_declarations(translate(toolkit, []), vendor)}
     for name, declaration in declarations.items():
         if isinstance(declaration, Function):
             exported = toolkit.exports is None or name in toolkit.exports
@@ -46,20 +44,21 @@ def parse(toolkit: Toolkit) -> Release:
     }
     declarations |= _macro_constants(toolkit, macros)
     _require_every_function(toolkit, declarations)
-    return Release(toolkit.name or _toolkit_name(toolkit), _library_version(macros), declarations)
+    name = toolkit.name or _toolkit_name(toolkit)
+    return Release(name, _library_version(macros, vendor), declarations, vendor)
 
 
-def _is_own(cursor: Cursor) -> bool:
+def _is_own(cursor: Cursor, vendor: Vendor) -> bool:
     file = cursor.location.file
     if file is None:
         return False
-    return any(name.startswith("cusparse") for name in (Path(file.name).name, cursor.spelling))
+    return any(name.startswith(vendor.prefix) for name in (Path(file.name).name, cursor.spelling))
 
 
-def _own_declarations(unit: TranslationUnit) -> Iterator[Cursor]:
+def _own_declarations(unit: TranslationUnit, vendor: Vendor) -> Iterator[Cursor]:
     def walk(scope: Cursor) -> Iterator[Cursor]:
         for cursor in scope.get_children():
-            if cursor.kind in _PREPROCESSING or not _is_own(cursor):
+            if cursor.kind in _PREPROCESSING or not _is_own(cursor, vendor):
                 continue
             if cursor.kind == CursorKind.LINKAGE_SPEC:
                 yield from walk(cursor)
@@ -73,19 +72,18 @@ def _body(macro: Cursor) -> str:
     return " ".join(token.spelling for token in list(macro.get_tokens())[1:])
 
 
-def _library_version(macros: dict[str, Cursor]) -> LibraryVersion | None:
-    if not all(name in macros for name in _VERSION_MACROS):
+def _library_version(macros: dict[str, Cursor], vendor: Vendor) -> LibraryVersion | None:
+    if not all(name in macros for name in vendor.version_macros):
         return None
-    major, minor, patch = (_integer(macros[name]) for name in _VERSION_MACROS)
+    major, minor, patch = (_integer(macros[name]) for name in vendor.version_macros)
     return major, minor, patch
 
 
 def _toolkit_name(toolkit: Toolkit) -> str:
     # Read as text, since an old cusparse.h does not include this header.
-    for header in toolkit.find("cuda_runtime_api.h"):
-        if match := re.search(r"define\s+CUDART_VERSION\s+(\d+)", header.read_text("latin-1")):
-            major, rest = divmod(int(match[1]), 1000)
-            return f"{major}.{rest // 10}"
+    for header in toolkit.find(toolkit.vendor.release_header):
+        if match := re.search(toolkit.vendor.release_pattern, header.read_text("latin-1")):
+            return f"{int(match[1])}.{int(match[2])}"
     return "(unknown)"
 
 
@@ -97,15 +95,17 @@ def _integer(macro: Cursor) -> int:
 
 def _macro_constants(toolkit: Toolkit, macros: dict[str, Cursor]) -> dict[str, Constant]:
     """Let clang evaluate the header's macros. One that is no integer is a parse error."""
+    vendor = toolkit.vendor
     wanted = {
         name: macro
         for name, macro in macros.items()
-        if _is_own(macro) and not _HEADER_MACROS.fullmatch(name) and _body(macro)
+        if _is_own(macro, vendor) and not re.fullmatch(vendor.header_macros, name) and _body(macro)
     }
     constants = {}
     for name, macro in wanted.items():
+        epilogue = f"enum : long long {{ probe = {name} }};"
         try:
-            unit = translate(toolkit, [_EXPERIMENTAL], f"enum : long long {{ probe = {name} }};")
+            unit = translate(toolkit, vendor.experimental_defines, epilogue)
         except CodegenError:
             message = f"{location_of(macro)}: cannot express {name}, a macro that is no integer"
             raise CodegenError(message) from None
@@ -117,8 +117,9 @@ def _macro_constants(toolkit: Toolkit, macros: dict[str, Cursor]) -> dict[str, C
 
 def _require_every_function(toolkit: Toolkit, declarations: dict[str, Declaration]) -> None:
     """Catch functions that the preprocessor hid, by the header's text and the library's exports."""
+    prefix = toolkit.vendor.prefix
     text = toolkit.header.read_text(errors="replace")
-    for match in re.finditer(r'//.*|/\*(?s:.*?)\*/|".*?"|\b(cusparse\w+)\s*\((?!\s*\*)', text):
+    for match in re.finditer(rf'//.*|/\*(?s:.*?)\*/|".*?"|\b({prefix}\w+)\s*\((?!\s*\*)', text):
         if match[1] and match[1] not in declarations:
             line = text.count("\n", 0, match.start()) + 1
             raise CodegenError(
@@ -126,7 +127,7 @@ def _require_every_function(toolkit: Toolkit, declarations: dict[str, Declaratio
             )
     if not any(isinstance(declaration, Function) for declaration in declarations.values()):
         raise CodegenError(f"{toolkit.header}:1: the header declares no function")
-    exports = (name for name in toolkit.exports or () if name.startswith("cusparse"))
+    exports = (name for name in toolkit.exports or () if name.startswith(prefix))
     if undeclared := sorted(name for name in exports if name not in declarations):
         raise CodegenError(
             f"{toolkit.header} does not declare what its library exports: {', '.join(undeclared)}"

@@ -53,7 +53,7 @@ def fetch(version: str, *, with_library: bool = False) -> Toolkit:
         _populate(root, version, with_library)
     return Toolkit(
         include_directories=(root / "include",),
-        library=find_library([root / "lib"]),
+        library=find_library(root),
         exports=frozenset((root / _EXPORTS_FILE).read_text().split()),
         name=".".join(version.split(".")[:2]),
     )
@@ -65,7 +65,7 @@ def _populate(root: Path, version: str, with_library: bool) -> None:
         staged = Path(scratch)
         for wheel in _download(version, staged / "wheels"):
             _unpack(wheel, staged)
-        library = find_library([staged / "lib"])
+        library = find_library(staged)
         if library is None or not (staged / "include" / "cusparse.h").is_file():
             raise CodegenError(f"the wheels of CUDA {version} hold no cuSPARSE for Linux")
         (staged / _EXPORTS_FILE).write_text("\n".join(sorted(read_exports(library))) + "\n")

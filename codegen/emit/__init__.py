@@ -18,5 +18,5 @@ def package_files(api: Api, overrides: Overrides) -> dict[str, str]:
         types_module(api),
         *function_modules(api, overrides),
     ]
-    modules = [*public, releases_module(api), index_module(public), init_module(public)]
+    modules = [*public, releases_module(api), index_module(public), init_module(api, public)]
     return {f"{module.name}.py": module.text() for module in modules}

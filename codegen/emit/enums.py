@@ -13,11 +13,12 @@ from .module import WIDTH, Module, claim, docstring, indented
 
 
 def enums_module(api: Api, overrides: Overrides) -> Module:
-    module = Module("enums", "The enums of cuSPARSE, under short names and under their C names.")
+    summary = f"The enums of {api.vendor.title}, under short names and under their C names."
+    module = Module("enums", summary)
     aliases = []
     for history in api.of_kind(Enum):
         enum = history.latest
-        name = _class_name(enum.name, overrides)
+        name = _class_name(api, enum.name, overrides)
         module.publish(name, enum)
         module.add(
             [
@@ -43,7 +44,7 @@ def constants_module(api: Api, overrides: Overrides) -> Module:
         constant = history.latest
         value = str(constant.value)
         if constant.enum is not None:
-            owner = module.use(".enums", _class_name(constant.enum, overrides))
+            owner = module.use(".enums", _class_name(api, constant.enum, overrides))
             value = f"{owner}.{overrides.rename(constant.name) or _default_name(constant)}"
         module.publish(constant.name, constant)
         target = f"{constant.name}: {module.use('typing', 'Final')}"
@@ -55,8 +56,8 @@ def constants_module(api: Api, overrides: Overrides) -> Module:
     return module
 
 
-def _class_name(c_name: str, overrides: Overrides) -> str:
-    return overrides.rename(c_name) or naming.enum_name(c_name)
+def _class_name(api: Api, c_name: str, overrides: Overrides) -> str:
+    return overrides.rename(c_name) or naming.enum_name(c_name, api.vendor.type_prefixes)
 
 
 def _default_name(member: Constant) -> str:
@@ -93,7 +94,7 @@ def _member_lines(api: Api, enum: History[Enum], overrides: Overrides) -> list[s
 def _note(api: Api, member: History[Constant], enum: History[Enum]) -> str:
     notes = []
     if member.by_release.keys() != enum.by_release.keys():
-        notes.append(f"CUDA {api.spans(member.by_release)}")
+        notes.append(api.label(member.by_release))
     if member.latest.deprecation:
         notes.append("deprecated")
     return ", ".join(notes)

@@ -12,7 +12,6 @@ from . import prose
 from .module import Module, docstring, exploded, fitted
 from .types import ANNOTATIONS, STRING, is_enum
 
-_STATUS = Named("cusparseStatus_t")
 _PYTHON_RESULTS = {"float": "float", "double": "float", "bool": "bool", "char": "bytes"}
 
 
@@ -21,7 +20,7 @@ def function_modules(api: Api, overrides: Overrides) -> list[Module]:
     for history in api.of_kind(Function):
         topic = overrides.topic(history.latest.name)
         if topic not in modules:
-            summary = f"cuSPARSE functions: {topic.replace('_', ' ')}."
+            summary = f"{api.vendor.title} functions: {topic.replace('_', ' ')}."
             pragmas = ['# mypy: disable-error-code="empty-body"']
             modules[topic] = Module(f"_{topic}", summary, pragmas=pragmas)
             modules[topic].use("__future__", "annotations")
@@ -69,17 +68,17 @@ class _Writer:
     def _docstring(
         self, history: History[Function], variants: list[History[Function]]
     ) -> list[str]:
-        spans = self._api.spans
+        label = self._api.label
         sentences = []
         if exported := history.where(lambda function: function.exported):
-            sentences.append(f"In CUDA {spans(exported)}.")
+            sentences.append(f"In {label(exported)}.")
         if unexported := history.where(lambda function: not function.exported):
-            sentences.append(f"Declared but not exported in CUDA {spans(unexported)}.")
+            sentences.append(f"Declared but not exported in {label(unexported)}.")
         if experimental := history.where(lambda function: function.experimental):
-            sentences.append(f"Experimental in CUDA {spans(experimental)}.")
+            sentences.append(f"Experimental in {label(experimental)}.")
         sentences.append(prose.deprecation(self._api, history))
         signatures = [
-            f"CUDA {spans(variant.by_release)} takes "
+            f"{label(variant.by_release)} takes "
             f"({', '.join(p.name for p in variant.latest.signature.parameters)})."
             for variant in variants
         ]
@@ -106,7 +105,7 @@ class _Writer:
 
     def _result(self, function: Function) -> str:
         result = function.signature.result
-        if result == _STATUS:
+        if result == Named(self._api.vendor.status_type):
             return "None"
         if result == STRING:
             return self._runtime("ReturnsString")

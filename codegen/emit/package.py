@@ -13,10 +13,14 @@ _IS_AVAILABLE = '''def is_available(name: str) -> bool:
 
 
 def releases_module(api: Api) -> Module:
-    module = Module("_releases", "The CUDA releases that were read, with their cuSPARSE versions.")
+    vendor = api.vendor
+    summary = f"The {vendor.toolkit} releases that were read, with their {vendor.title} versions."
+    module = Module("_releases", summary)
     versions = (f'"{release.name}": {release.library_version}' for release in api.releases)
     releases = module.use("cusparse_py._runtime.releases", "Releases")
-    module.add([f"RELEASES = {releases}(", *indented(exploded("{", versions, "}")), ")"])
+    table = exploded("{", versions, "}," if vendor.loader_arguments else "}")
+    others = (f"{argument}," for argument in vendor.loader_arguments)
+    module.add([f"RELEASES = {releases}(", *indented([*table, *others]), ")"])
     return module
 
 
@@ -32,8 +36,8 @@ def index_module(public: Sequence[Module]) -> Module:
     return module
 
 
-def init_module(public: Sequence[Module]) -> Module:
-    summary = "The C interface of cuSPARSE. Importing it loads no library."
+def init_module(api: Api, public: Sequence[Module]) -> Module:
+    summary = f"The C interface of {api.vendor.title}. Importing it loads no library."
     module = Module("__init__", summary, pragmas=["# ruff: noqa: F403"])
     lazy_package = module.use("cusparse_py._runtime.package", "LazyPackage")
     module.add([f"_package = {lazy_package}(__name__)"])

@@ -8,7 +8,7 @@ from ..merge import Api, History
 
 
 def availability(api: Api, history: History[Any]) -> str:
-    return f"In CUDA {api.spans(history.by_release)}."
+    return f"In {api.label(history.by_release)}."
 
 
 def deprecation(api: Api, history: History[Any]) -> str:
@@ -16,7 +16,7 @@ def deprecation(api: Api, history: History[Any]) -> str:
     if not releases:
         return ""
     advice = f": use {history.replacement} instead" if history.replacement else ""
-    return f"Deprecated in CUDA {api.spans(releases)}{advice}."
+    return f"Deprecated in {api.label(releases)}{advice}."
 
 
 def summary(api: Api, history: History[Any]) -> str:

@@ -27,7 +27,7 @@ STRING = Pointer(Scalar("char"), const=True)
 
 
 def types_module(api: Api) -> Module:
-    module = Module("_types", "The handles, structs and callbacks of cuSPARSE.")
+    module = Module("_types", f"The handles, structs and callbacks of {api.vendor.title}.")
     handles = api.of_kind(Handle)
     # A mutable handle is a subclass of its const twin, so it serves wherever that is wanted.
     const_twins = {h.first.tag: h.first.name for h in handles if h.first.const}

@@ -1,7 +1,14 @@
 """Small invented headers, in the style of NVIDIA's."""
 
+import contextlib
+import importlib
+import sys
+
+import pytest
+
 from codegen.parser import parse
 from codegen.toolkit import Toolkit
+from cusparse_py import _runtime
 
 PREAMBLE = """\
 #include <stdint.h>
@@ -24,6 +31,22 @@ def write_header(folder, body=""):
 
 def release(tmp_path, name, body="", exports=None):
     return parse(Toolkit((write_header(tmp_path / name, body),), exports=exports, name=name))
+
+
+@contextlib.contextmanager
+def imported(folder, **variables):
+    """A generated package, with these variables set for its loader."""
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(folder.parent)
+            for name, value in variables.items():
+                patch.setenv(name, str(value))
+            _runtime.reset()
+            yield importlib.import_module(folder.name)
+    finally:
+        _runtime.reset()
+        for name in [name for name in sys.modules if name.partition(".")[0] == folder.name]:
+            del sys.modules[name]
 
 
 def snapshot(folder):

@@ -57,6 +57,8 @@ def test_a_hand_written_file_is_never_replaced(generate, tmp_path, name):
         (["generate", "--cuda=twelve", "--out=out"], "'twelve' is not a CUDA release"),
         (["generate", "--include-dir=absent", "--out=out"], "absent is not a directory"),
         (["generate", "--include-dir=.", "--out=out"], "there is no cusparse.h in"),
+        (["generate", "--library=hipsparse", "--include-dir=.", "--out=out"], "no hipsparse/hips"),
+        (["generate", "--library=hipsparse", "--cuda=12.9", "--out=out"], "has no wheels"),
     ],
 )
 def test_bad_arguments_are_explained(arguments, complaint, tmp_path, monkeypatch, capsys):
@@ -65,9 +67,10 @@ def test_bad_arguments_are_explained(arguments, complaint, tmp_path, monkeypatch
     assert complaint in capsys.readouterr().err
 
 
-def test_a_toolkit_without_out_never_replaces_the_committed_bindings(capsys):
+@pytest.mark.parametrize("choice", ["--cuda=12.9", "--include-dir=.", "--library=hipsparse"])
+def test_a_toolkit_without_out_never_replaces_the_committed_bindings(choice, capsys):
     with pytest.raises(SystemExit):
-        main(["generate", "--cuda=12.9"])
+        main(["generate", choice])
     assert "need --out" in capsys.readouterr().err
 
 

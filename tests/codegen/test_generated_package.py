@@ -1,6 +1,5 @@
 """A package generated for one toolkit imports, calls its library, and serves cusparse_py."""
 
-import importlib
 import sys
 from ctypes import byref, c_int
 
@@ -8,10 +7,9 @@ import pytest
 
 from codegen import toolkit
 from codegen.cli import main
-from cusparse_py import _runtime
 from tests.bindings.support import build_library, python, run
 
-from .support import write_header
+from .support import imported, write_header
 
 INVENTED = """
 #define CUSPARSE_FROB_LIMIT (1 << 4)
@@ -41,19 +39,13 @@ cusparseFrobMode_t cusparseBestMode(void) { return CUSPARSE_FROB_MODE_FAST; }
 
 
 @pytest.fixture
-def invented(tmp_path, monkeypatch):
+def invented(tmp_path):
     include = write_header(tmp_path / "include", INVENTED)
     (tmp_path / "lib").mkdir()
     library = build_library(tmp_path / "lib/libcusparse.so.9", IMPLEMENTATION, f"-I{include}")
     assert main(["generate", f"--include-dir={include}", f"--out={tmp_path / 'invented'}"]) == 0
-    monkeypatch.syspath_prepend(tmp_path)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CUSPARSE_PY_LIBRARY", str(library))
-        _runtime.reset()
-        yield importlib.import_module("invented")
-    _runtime.reset()
-    for name in [name for name in sys.modules if name.partition(".")[0] == "invented"]:
-        del sys.modules[name]
+    with imported(tmp_path / "invented", CUSPARSE_PY_LIBRARY=library) as package:
+        yield package
 
 
 def test_invented_declarations_are_bound_with_no_change_to_the_generator(invented):
