@@ -58,3 +58,16 @@ install() {
 install_project() {
     install --editable ".${1:+[$1]}" "${@:2}"
 }
+
+# install_debian PACKAGE...: does nothing if they are all there.
+install_debian() {
+    local package apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    ((EUID == 0)) || apt=(sudo "${apt[@]}")
+    for package in "$@"; do
+        if [[ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" != installed ]]; then
+            "${apt[@]}" update
+            "${apt[@]}" install --yes --no-install-recommends "$@"
+            return
+        fi
+    done
+}

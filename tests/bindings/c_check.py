@@ -6,6 +6,7 @@ the compiler alone, so nothing here can share a mistake with the generator's par
 
 import ctypes
 import enum
+import importlib
 import inspect
 import os
 import re
@@ -23,6 +24,7 @@ from cusparse_py._runtime.converters import declared_type
 _C_NAMES = {
     None: "void",
     Void: "void",
+    ctypes.c_char: "char",
     ctypes.c_int: "int",
     ctypes.c_uint: "unsigned",
     ctypes.c_long: "long",
@@ -32,7 +34,9 @@ _C_NAMES = {
     ctypes.c_char_p: "const char*",
     ctypes.c_void_p: "void*",
 }
-_PRELUDE = """
+_PRELUDES = {
+    "hipsparse": "#define __HIP_PLATFORM_AMD__\n",
+    "cusparse": """
 #define CUSPARSE_ENABLE_EXPERIMENTAL_API
 #define DISABLE_CUSPARSE_DEPRECATED
 #include <stddef.h>
@@ -41,22 +45,29 @@ _PRELUDE = """
 #include <cuComplex.h>
 #include <cuda_runtime_api.h>
 typedef struct __half __half;
-"""
+""",
+}
 _CPLUSPLUS_PROTOTYPE = re.compile(r"#if defined\(__cplusplus\)(?=\s+(CUSPARSE_|cusparseStatus_t))")
+
+
+def releases_of(package):
+    return importlib.import_module("._releases", package.__name__).RELEASES
 
 
 class Check:
     """`faults` lists the disagreements, and `counts` what was compared."""
 
-    def __init__(self, release: str, header: Path, include_directories) -> None:
+    def __init__(self, release: str, header: Path, include_directories, package=bindings) -> None:
         self.counts = Counter()
         self.faults = []
         self._release = release
-        self._flags = [f"-I{directory}" for directory in include_directories]
+        self._flags = [f"-I{directory}" for directory in (*include_directories, header.parent)]
+        self._prefix = releases_of(package).vendor.prefix
+        self._prelude = _PRELUDES[self._prefix]
         self._header = _CPLUSPLUS_PROTOTYPE.sub("#if 1", header.read_text())
-        self._objects = {name: getattr(bindings, name) for name in dir(bindings)}
+        self._objects = {name: getattr(package, name) for name in dir(package)}
 
-        preprocessed = self._compile(_PRELUDE + self._header, "-E", "-P")
+        preprocessed = self._compile(self._prelude + self._header, "-E", "-P")
         preprocessed.check_returncode()
         self._words = set(re.findall(r"\w+", preprocessed.stdout))
         self._c_names = _C_NAMES | {
@@ -78,7 +89,7 @@ class Check:
     def _assert(self, preamble, conditions):
         lines = [f'_Static_assert({condition}, "{what}");' for what, condition in conditions]
         result = self._compile(
-            "\n".join([_PRELUDE, preamble, self._header, *lines]), "-fsyntax-only"
+            "\n".join([self._prelude, preamble, self._header, *lines]), "-fsyntax-only"
         )
         if result.returncode:
             errors = [line for line in result.stderr.splitlines() if "error" in line]
@@ -86,7 +97,7 @@ class Check:
 
     def _enums(self, text):
         for body, name in re.findall(r"typedef\s+enum\s*\w*\s*\{(.*?)\}\s*(\w+)", text, re.DOTALL):
-            if name not in self._objects and not name.startswith("cusparse"):
+            if name not in self._objects and not name.startswith(self._prefix):
                 continue
             yield f"size of {name}", f"sizeof({name}) == {ctypes.sizeof(ctypes.c_int)}"
             for member in re.findall(r"(?:^|,)\s*(\w+)", body):
@@ -121,14 +132,14 @@ class Check:
 
     def _prototypes(self, text):
         exact, modulo_const = [], []
-        for name in re.findall(r"\b(cusparse\w+)\s*\((?!\*)", text):
+        for name in re.findall(rf"\b({self._prefix}\w+)\s*\((?!\*)", text):
             stub, newest = self._stub(name)
             if stub is None:
-                self.faults.append(f"{name} has no binding for CUDA {self._release}")
+                self.faults.append(f"{name} has no binding for release {self._release}")
                 continue
             signature = inspect.signature(stub, eval_str=True)
             returns = signature.return_annotation
-            result = "cusparseStatus_t" if returns is None else self._spell(returns)
+            result = f"{self._prefix}Status_t" if returns is None else self._spell(returns)
             arguments = ", ".join(self._spell(p.annotation) for p in signature.parameters.values())
             prototype = f"{result} ({arguments or 'void'})"
             condition = f"__builtin_types_compatible_p(__typeof__({name}), {prototype})"

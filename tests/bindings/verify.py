@@ -13,10 +13,22 @@ from cusparse_py.bindings._releases import RELEASES
 from .c_check import Check
 
 
-def exported_functions(library):
+def exported_functions(library, prefix):
     listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
     names = (line.split()[-1].partition("@")[0] for line in listing.splitlines())
-    return {name for name in names if name.startswith("cusparse")}
+    return {name for name in names if name.startswith(prefix)}
+
+
+def compare(package, release, source):
+    """What was compared, as text, and the faults that were found."""
+    exported = exported_functions(source.library, source.vendor.prefix)
+    available = set(filter(package.is_available, dir(package)))
+    check = Check(release, source.header, source.include_directories, package)
+    faults = [f"{name} is exported but not bound" for name in sorted(exported - available)]
+    faults += [f"{name} is available but not exported" for name in sorted(available - exported)]
+    counts = ", ".join(f"{count} {what}" for what, count in sorted(check.counts.items()))
+    bound = f"{len(exported & available)} of {len(exported)} exports bound"
+    return f"{bound}; {counts}", faults + check.faults
 
 
 def verify(name):
@@ -32,16 +44,8 @@ def verify(name):
         raise CodegenError(f"the bindings were not generated from {label}")
     (release,) = RELEASES.nearest(version)
 
-    exported = exported_functions(source.library)
-    available = set(filter(bindings.is_available, dir(bindings)))
-    check = Check(release, source.header, source.include_directories)
-    faults = [f"{name} is exported but not bound" for name in sorted(exported - available)]
-    faults += [f"{name} is available but not exported" for name in sorted(available - exported)]
-    faults += check.faults
-
-    counts = ", ".join(f"{count} {what}" for what, count in sorted(check.counts.items()))
-    bound = f"{len(exported & available)} of {len(exported)} exports bound"
-    print(f"CUDA {release} ({label}): {bound}; {counts}: {'FAILED' if faults else 'ok'}")
+    summary, faults = compare(bindings, release, source)
+    print(f"CUDA {release} ({label}): {summary}: {'FAILED' if faults else 'ok'}")
     for fault in faults:
         print(f"  {fault}")
     return 1 if faults else 0
