@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from cusparse_py._runtime.binding import binding_of
+from cusparse_py._runtime.removed import removal_note
 from cusparse_py._runtime.vendors import CUSPARSE
 
 _OVERRIDE = "CUSPARSE_PY_BINDINGS"
@@ -38,7 +39,9 @@ class LazyPackage:
                     value = getattr(_import(source, module), name)
                     setattr(self._package, name, value)
                     return value
-        raise AttributeError(f"module {self._package.__name__!r} has no attribute {name!r}")
+        raise AttributeError(
+            f"module {self._package.__name__!r} has no attribute {name!r}{removal_note(name)}"
+        )
 
     def names(self) -> list[str]:
         indexed = (name for source in self._sources for name in _index(source))
