@@ -21,8 +21,15 @@ def blocks_of(page):
 
 
 def test_the_bindings_example_on_the_real_library():
-    (block,) = blocks_of(BINDINGS)
+    block, _ = blocks_of(BINDINGS)
     assert run_code(block).stdout.splitlines() == promises_in(block)
+
+
+def test_the_spmv_through_the_bindings(cuda, capsys):
+    _, block = blocks_of(BINDINGS)
+    names = {}
+    exec(compile(block, str(BINDINGS), "exec"), names)
+    assert capsys.readouterr().out.splitlines() == promises_in(block) == ["[ 21. 430.]"]
 
 
 @pytest.mark.parametrize(
