@@ -3,10 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from codegen import toolkit
 from cusparse_py import _runtime
 
-from .support import build_library
+from .support import build_library, installed_toolkit
 
 
 class Recorder:
@@ -27,7 +26,7 @@ class Recorder:
 
 @pytest.fixture(scope="session")
 def recorder_path(tmp_path_factory):
-    flags = [f"-I{folder}" for folder in toolkit.find_installed().include_directories]
+    flags = [f"-I{folder}" for folder in installed_toolkit().include_directories]
     source = (Path(__file__).parent / "recorder.c").read_text()
     return build_library(tmp_path_factory.mktemp("recorder") / "librecorder.so", source, *flags)
 

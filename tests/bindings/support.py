@@ -10,6 +10,13 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
+@functools.cache
+def installed_toolkit():
+    from codegen import toolkit
+
+    return toolkit.find_installed()
+
+
 def run(*command, cwd=ROOT, **variables):
     """Run without the simulator's library, which the test process itself is set to use."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("CUSPARSE_PY_")}

@@ -82,6 +82,8 @@ def test_mypy_sees_through_the_lazy_package(tmp_path):
         "b.cusparseSpMv\n"
     )
     options = ["--strict", "--follow-imports=silent", "--no-site-packages", "--no-error-summary"]
-    result = run(sys.executable, "-m", "mypy", *options, "use.py", cwd=tmp_path)
+    result = run(
+        sys.executable, "-m", "mypy", *options, "--cache-dir=/dev/null", "use.py", cwd=tmp_path
+    )
     errors = [line.split(":")[1] for line in result.stdout.splitlines() if ": error:" in line]
     assert errors == ["6", "7", "8"], result.stdout + result.stderr

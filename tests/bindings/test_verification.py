@@ -5,24 +5,22 @@ import sys
 
 import pytest
 
-from codegen import toolkit, wheels
+from codegen import wheels
 from codegen.parser import parse
 
 from .c_check import Check
-from .support import ROOT, run
+from .support import ROOT, installed_toolkit, run
 
 
-@pytest.fixture(scope="module")
-def installed():
-    source = toolkit.find_installed()
-    return parse(source).name, source
-
-
-def faults_after(release, source, tmp_path, pattern, replacement):
-    text, count = re.subn(pattern, replacement, source.header.read_text(), count=1)
-    assert count == 1
+def assert_caught(changes, release, source, tmp_path):
+    """Each change is a pattern, its replacement, and a fault that no other change gives."""
+    text = source.header.read_text()
+    for pattern, replacement, _ in changes:
+        text, count = re.subn(pattern, replacement, text, count=1)
+        assert count == 1
     (tmp_path / "cusparse.h").write_text(text)
-    return "\n".join(Check(release, tmp_path / "cusparse.h", source.include_directories).faults)
+    faults = "\n".join(Check(release, tmp_path / "cusparse.h", source.include_directories).faults)
+    assert [fault for *_, fault in changes if fault not in faults] == []
 
 
 def test_the_installed_release_is_bound_whole():
@@ -31,29 +29,24 @@ def test_the_installed_release_is_bound_whole():
     assert re.search(r" (4\d\d) of \1 exports bound.* 4\d\d prototypes.*: ok", result.stdout)
 
 
-@pytest.mark.parametrize(
-    ("pattern", "replacement", "fault"),
-    [
+def test_a_changed_header_is_caught(tmp_path):
+    changes = [
         (r"(CUSPARSE_ORDER_ROW\s*=) 2", r"\1 3", "value of CUSPARSE_ORDER_ROW"),
         (r"CUSPARSE_ORDER_ROW\s*=", "CUSPARSE_ORDER_NEW = 9, \\g<0>", "CUSPARSE_ORDER_NEW is not"),
         (r"(cusparseCreateDnVec\([^)]*)int64_t", r"\1int", "prototype of cusparseCreateDnVec"),
         (r"(cusparseCreateCoo\([^)]*)IndexBase", r"\1Order", "prototype of cusparseCreateCoo"),
         (r"cusparseGetStream\(", "cusparseInvented(", "cusparseInvented has no binding"),
         (r"struct cusparseContext;", "\\g<0>\n#define cuComplex double2", "size of cuComplex"),
-    ],
-)
-def test_a_changed_header_is_caught(installed, tmp_path, pattern, replacement, fault):
-    assert fault in faults_after(*installed, tmp_path, pattern, replacement)
+    ]
+    source = installed_toolkit()
+    assert_caught(changes, parse(source).name, source, tmp_path)
 
 
 @pytest.mark.downloads
-@pytest.mark.parametrize(
-    ("pattern", "replacement", "fault"),
-    [
+def test_a_moved_field_and_a_lost_const_are_caught(tmp_path):
+    changes = [
         (r"int64_t rows;\s+int64_t cols;", "int64_t cols; int64_t rows;", "offset of"),
         (r"(cusparseSpMV\([^)]*)const ", r"\1", "prototype of cusparseSpMV"),
-    ],
-)
-def test_a_moved_field_and_a_lost_const_are_caught(tmp_path, pattern, replacement, fault):
+    ]
     newest = wheels.fetch(wheels.pinned_versions()[-1])
-    assert fault in faults_after(newest.name, newest, tmp_path, pattern, replacement)
+    assert_caught(changes, newest.name, newest, tmp_path)

@@ -5,9 +5,8 @@ from ctypes import byref, c_int
 
 import pytest
 
-from codegen import toolkit
 from codegen.cli import main
-from tests.bindings.support import build_library, python, run
+from tests.bindings.support import build_library, installed_toolkit, python, run
 
 from .support import imported, write_header
 
@@ -68,7 +67,7 @@ def test_invented_declarations_are_bound_with_no_change_to_the_generator(invente
 
 
 def test_cusparse_py_can_be_made_to_use_a_generated_package(tmp_path):
-    source = toolkit.find_installed()
+    source = installed_toolkit()
     added = 'extern "C" cusparseStatus_t cusparseFrob(cusparseOperation_t op);'
     (tmp_path / "cusparse.h").write_text(f"{source.header.read_text()}\n{added}\n")
     folders = [f"--include-dir={folder}" for folder in (tmp_path, *source.include_directories)]
