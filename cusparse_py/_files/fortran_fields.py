@@ -101,7 +101,7 @@ def _split(line: bytes, count: int, form: FieldFormat, role: str, text: Text) ->
     line = line.rstrip()
     # G editing pads a number with up to four blanks; every other field ends with a digit.
     is_full = 0 <= count * form.width - len(line) <= (4 if form.letter == "G" else 0)
-    if not is_full and text.ended_in_mid_line:
+    if not is_full and text.is_at_cut_line():
         raise Refusal(
             f"the last line is not as wide as {form.spelling} requires and has no line end, "
             "so the file may be truncated",

@@ -53,14 +53,31 @@ class Tally:
 
 def read_entries(text: Text, header: Header) -> tuple[Entries, Tally]:
     if header.entries >= FEWEST_BULK_ENTRIES:
-        text.require_lines(header.entries, f"{header.entries} entries")
+        if text.may_end_before(header.line + header.entries):
+            _require_lines(text, header)
         # SciPy's parser hangs or aborts the process if only some of its threads can start.
         if has_room_for_threads(matrix_bytes(header.shape, header.entries, header.dtype.itemsize)):
             if result := _read_in_one_pass(text, header):
                 return result
-            text.rewind()
-            read_header(text)
+            _return_to_first_entry(text)
     return _read_block_by_block(text, header)
+
+
+def _require_lines(text: Text, header: Header) -> None:
+    """Refuse a truncated file without parsing it."""
+    for _ in text.blocks():
+        pass
+    if (found := text.line_number - header.line) < header.entries:
+        raise Refusal(
+            f"the header promises {header.entries} entries, but only {found} lines follow it",
+            header.line,
+        )
+    _return_to_first_entry(text)
+
+
+def _return_to_first_entry(text: Text) -> None:
+    text.rewind()
+    read_header(text)
 
 
 def _read_in_one_pass(text: Text, header: Header) -> tuple[Entries, Tally] | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import json
 import os
 import stat
 from typing import IO
@@ -65,7 +67,9 @@ def _read(stream: IO[bytes], most_bytes: int, limit: int, layers: int) -> csr_ar
     for signature, kind in _OTHER_FORMATS.items():
         if opening.startswith(signature):
             raise Refusal(f"the file is {kind}, which is not read; {_FORMATS_READ}")
-    return _read_text(Text(stream, most_bytes, is_plain_file=not layers))
+    # Undecodable text is harmless in a comment, and is refused with its line anywhere else.
+    with io.TextIOWrapper(stream, json.detect_encoding(opening), "backslashreplace") as decoded:
+        return _read_text(Text(decoded, most_bytes, is_plain_file=not layers))
 
 
 def _read_text(text: Text) -> csr_array:

@@ -1,39 +1,28 @@
-"""Turns a byte stream of any encoding and line ends into numbered lines, or blocks of them."""
+"""Hands out a text file as numbered lines, or blocks of them, in UTF-8 with LF line ends."""
 
 from __future__ import annotations
 
-import codecs
+import io
 import re
 from collections.abc import Iterator
-from typing import IO
 
 import numpy as np
 
 from cusparse_py._files.refusal import Refusal
 
 # Small enough for the processor's cache, large enough to hide the cost of a NumPy call.
-BLOCK_SIZE = 2 << 20
-# Lets a bad header be refused without decompressing megabytes.
-FIRST_BLOCK_SIZE = 1 << 16
+BLOCK_SIZE = 1 << 20
 LONGEST_LINE = 1 << 20
 
-# UTF-32 comes first because its little-endian mark begins with UTF-16's. Without a mark, the
-# zero bytes around the first ASCII characters tell the encoding.
-_WIDE_ENCODINGS = (
-    (re.compile(rb"\xff\xfe\0\0|[^\0]\0\0\0"), "utf-32-le"),
-    (re.compile(rb"\0\0\xfe\xff|\0\0\0[^\0]"), "utf-32-be"),
-    (re.compile(rb"\xff\xfe|[^\0]\0[^\0]\0"), "utf-16-le"),
-    (re.compile(rb"\xfe\xff|\0[^\0]\0[^\0]"), "utf-16-be"),
-)
 _BLANKS_AND_COMMENTS = re.compile(rb"(?:\s+|[%#].*)*+")
 _BLANKS = re.compile(rb"\s*")
-_DOS_END_OF_FILE = b"\x1a"
+_DOS_END_OF_FILE = "\x1a"
 
 
 class Text:
     """A cursor over a text file. Memory use does not grow with the file."""
 
-    def __init__(self, stream: IO[bytes], most_bytes: int, *, is_plain_file: bool) -> None:
+    def __init__(self, stream: io.TextIOWrapper, most_bytes: int, *, is_plain_file: bool) -> None:
         self._is_plain_file = is_plain_file
         self._most_bytes = most_bytes
         self._stream = stream
@@ -43,9 +32,7 @@ class Text:
         self._stream.seek(0)
         self.line_number = 0
         """The number of the last line that was consumed."""
-        self.ended_in_mid_line = False
-        """Whether the last line has been reached, and has no line end."""
-        self._blocks = self._whole_lines(_with_unix_line_ends(_as_utf8(self._stream)))
+        self._lacks_last_line_end = False
         self._block = b""
         self._position = 0
 
@@ -59,25 +46,16 @@ class Text:
                 self.line_number,
             )
 
-    def require_lines(self, count: int, promise: str) -> None:
-        """Refuse a truncated file in a tenth of the time that parsing it would take."""
+    def may_end_before(self, line: int) -> bool:
+        """A hint from the undecoded bytes, which takes a tenth of the time of parsing them."""
         if not self._is_plain_file:
-            return  # Counting would decompress it twice.
-        header_line, resume_at = self.line_number, self._stream.tell()
-        self._stream.seek(0)
-        newlines = sum(map(_count_newlines, iter(lambda: self._stream.read(1 << 18), b"")))
-        self._stream.seek(resume_at)
-        if newlines >= header_line + count:
-            return
-        # The lines may end in other ways, so count them properly before refusing.
-        recount = Text(self._stream, self._most_bytes, is_plain_file=True)
-        for _ in recount.blocks():
-            pass
-        self._stream.seek(resume_at)
-        if (found := recount.line_number - header_line) < count:
-            raise Refusal(
-                f"the header promises {promise}, but only {found} lines follow it", header_line
-            )
+            return False  # Counting would decompress it twice.
+        raw = self._stream.buffer
+        resume_at = raw.tell()
+        raw.seek(0)
+        newlines = sum(map(_count_newlines, iter(lambda: raw.read(1 << 18), b"")))
+        raw.seek(resume_at)
+        return newlines < line
 
     def opening(self) -> bytes:
         """The lines that are loaded and come next, without consuming them."""
@@ -93,6 +71,10 @@ class Text:
         self._position = self._block.index(b"\n", start) + 1
         self.line_number += 1
         return self._block[start : self._position - 1]
+
+    def is_at_cut_line(self) -> bool:
+        """Whether the line just consumed is the last, and has no line end."""
+        return self._lacks_last_line_end and self._position == len(self._block)
 
     def blocks(self) -> Iterator[tuple[bytes, int]]:
         """The rest of the text in blocks of whole lines, each with its first line's number."""
@@ -120,52 +102,21 @@ class Text:
 
     def _load(self) -> bool:
         if self._position == len(self._block):
-            self._block, self._position = next(self._blocks, b""), 0
+            self._block, self._position = self._read_whole_lines(), 0
         return bool(self._block)
 
-    def _whole_lines(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        unfinished = b""
-        for chunk in chunks:
-            end = chunk.rfind(b"\n") + 1
-            if end:
-                yield b"".join((unfinished, memoryview(chunk)[:end]))
-                unfinished = b""
-            unfinished += chunk[end:]
-            if len(unfinished) > LONGEST_LINE:
-                raise Refusal("the line is longer than 1 MiB", self.line_number + 1)
-        if unfinished := unfinished.rstrip(_DOS_END_OF_FILE):
-            self.ended_in_mid_line = True
-            yield unfinished + b"\n"
+    def _read_whole_lines(self) -> bytes:
+        start, rest = self._stream.read(BLOCK_SIZE), self._stream.readline(LONGEST_LINE + 1)
+        if len(rest) > LONGEST_LINE:
+            line = self.line_number + start.count("\n") + 1
+            raise Refusal("the line is longer than 1 MiB", line)
+        block = (start + rest).rstrip(_DOS_END_OF_FILE)
+        if block and not block.endswith("\n"):
+            self._lacks_last_line_end = True
+            block += "\n"
+        return block.encode()
 
 
 def _count_newlines(block: bytes) -> int:
     # Several times faster than bytes.count.
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-
-
-def _as_utf8(stream: IO[bytes]) -> Iterator[bytes]:
-    chunk = stream.read(FIRST_BLOCK_SIZE)
-    encoding = next((name for sign, name in _WIDE_ENCODINGS if sign.match(chunk)), None)
-    # Undecodable text is harmless in a comment, and is refused with its line anywhere else.
-    decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
-    yield (decoder.decode(chunk).encode() if decoder else chunk).removeprefix(codecs.BOM_UTF8)
-    while chunk:
-        chunk = stream.read(BLOCK_SIZE)
-        yield decoder.decode(chunk, final=not chunk).encode() if decoder else chunk
-
-
-def _with_unix_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    after_return = False
-    for chunk in filter(None, chunks):
-        if after_return:
-            chunk = chunk.removeprefix(b"\n")
-        after_return = chunk.endswith(b"\r")
-        yield _without_returns(chunk) if b"\r" in chunk else chunk
-
-
-def _without_returns(chunk: bytes) -> bytes:
-    # Deleting one byte is several times faster than replacing a pair.
-    text = np.frombuffer(chunk, np.uint8)
-    if ((text[:-1] == ord("\r")) & (text[1:] != ord("\n"))).any():
-        return chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return chunk.replace(b"\r", b"") + (b"\n" if chunk.endswith(b"\r") else b"")

@@ -22,6 +22,5 @@ def every_route(request):
         if "without threads" in request.param:
             patch.setattr(market_entries, "has_room_for_threads", lambda _: False)
         if "tiny" in request.param:
-            patch.setattr(text, "FIRST_BLOCK_SIZE", 50)
             patch.setattr(text, "BLOCK_SIZE", 17)
         yield
