@@ -5,12 +5,9 @@ from __future__ import annotations
 import gzip
 import io
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING
 
-from cusparse_py._files.refusal import Refusal
+from cusparse_py._files.refusal import Refusal, refusing_damage
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -31,17 +28,12 @@ def is_compressed(opening: bytes) -> bool:
     return opening.startswith(_GZIP) or _BZIP2.match(opening) is not None
 
 
-@contextmanager
-def decompressed(stream: IO[bytes], opening: bytes, limit: int) -> Iterator[IO[bytes]]:
-    source: io.BufferedIOBase
+def decompressed(stream: IO[bytes], opening: bytes, limit: int) -> IO[bytes]:
     if opening.startswith(_GZIP):
-        source, method = gzip.GzipFile(fileobj=stream, mode="rb"), "gzip"
-    else:
-        import bz2  # Some builds of Python lack it, and should still read the other formats.
+        return io.BufferedReader(_Guarded(gzip.GzipFile(fileobj=stream, mode="rb"), "gzip", limit))
+    import bz2  # Some builds of Python lack it, and should still read the other formats.
 
-        source, method = bz2.BZ2File(stream), "bzip2"
-    with source, io.BufferedReader(_Guarded(source, method, limit)) as guarded:
-        yield guarded
+    return io.BufferedReader(_Guarded(bz2.BZ2File(stream), "bzip2", limit))
 
 
 class _Guarded(io.RawIOBase):
@@ -49,7 +41,7 @@ class _Guarded(io.RawIOBase):
 
     def __init__(self, source: io.BufferedIOBase, method: str, limit: int) -> None:
         self._source = source
-        self._method = method
+        self._subject = f"the {method} data"
         self._limit = limit
 
     def readable(self) -> bool:
@@ -59,8 +51,13 @@ class _Guarded(io.RawIOBase):
         return True
 
     def readinto(self, buffer: WriteableBuffer) -> int:
-        with self._refusing_damage():
-            size = self._source.readinto(buffer)
+        with refusing_damage(self._subject):
+            try:
+                size = self._source.readinto1(buffer)
+            except gzip.BadGzipFile as error:
+                if not str(error).startswith("Not a gzipped file"):
+                    raise
+                size = 0  # Junk after the last checksum, which gunzip and bz2 ignore too.
         self._check_limit(self._source.tell())
         return size
 
@@ -70,23 +67,12 @@ class _Guarded(io.RawIOBase):
                 pass
         target = offset if whence == io.SEEK_SET else self._source.tell() + offset
         self._check_limit(target)
-        with self._refusing_damage():
+        with refusing_damage(self._subject):
             return self._source.seek(target)
 
     def _check_limit(self, position: int) -> None:
         if position > self._limit:
             raise Refusal(
-                f"the {self._method} data expands to more than {LARGEST_RATIO} times the file's "
+                f"{self._subject} expands to more than {LARGEST_RATIO} times the file's "
                 "size, as a decompression bomb does; if you trust it, decompress it first"
             )
-
-    @contextmanager
-    def _refusing_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except EOFError:
-            raise Refusal(f"the {self._method} data is truncated") from None
-        except (OSError, zlib.error) as error:
-            if getattr(error, "errno", None):
-                raise  # The disk failed, not the data.
-            raise Refusal(f"the {self._method} data is corrupt: {error}") from None

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _LONGEST_QUOTE = 80
 
@@ -26,6 +29,21 @@ class Refusal(Exception):
         line = f", line {self.line}" if self.line else ""
         message = f"{file_name}{member}{line}: {self.cause}"
         return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+
+
+@contextmanager
+def refusing_damage(subject: str, unless: type[Exception] = Refusal) -> Iterator[None]:
+    """Around a library's reader, which lets almost any exception escape from damaged input."""
+    try:
+        yield
+    except (Refusal, unless):
+        raise
+    except Exception as error:
+        # EINVAL is a seek to an absurd position.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise  # The disk failed, not the data.
+        cause = str(error).partition("\n")[0][:200] or "it ends early"
+        raise Refusal(f"{subject} is truncated or damaged: {cause}") from None
 
 
 def quote(text: bytes) -> str:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import errno
+import io
 import re
 import tarfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import IO
 
 from scipy.sparse import csr_array
 
-from cusparse_py._files.refusal import Refusal
+from cusparse_py._files.refusal import Refusal, refusing_damage
 
 MOST_MEMBERS = 10_000
+_SUBJECT = "the tar archive"
 
 # Harwell-Boeing files are named after their type, such as .rua or .psa.
 _MATRIX_NAME = re.compile(r"(.+?)\.(mtx|mm|rb|hb|npz|[rcip][sruhz][ae])(\.gz|\.bz2)?", re.I)
@@ -26,58 +26,46 @@ def is_tar(opening: bytes) -> bool:
 
 def read_tar(stream: IO[bytes], read_member: Callable[[IO[bytes], int], csr_array]) -> csr_array:
     """Read the main matrix. `read_member` takes a member's content and its size."""
-    with _refusing_damage():
+    with refusing_damage(_SUBJECT):
         archive = tarfile.TarFile(fileobj=stream)
 
     def read(member: tarfile.TarInfo) -> csr_array:
         try:
-            content = None if member.issparse() else archive.extractfile(member)
-            if content is None:
+            # Holes expand without a bound, and no matrix file has any.
+            if member.issparse() or not (content := archive.extractfile(member)):
                 raise Refusal("the member is stored with holes; unpack the archive first")
             return read_member(content, member.size)
         except tarfile.TarError as error:
-            raise _damaged(error) from None
+            raise Refusal(f"{_SUBJECT} is truncated: {error}") from None
         except Refusal as refusal:
             refusal.member = refusal.member or member.name
             raise
 
-    with archive:
-        files = []
-        matrix = None
-        for member in _files_in(archive):
-            files.append(member)
-            # Reading it in passing saves decompressing the archive twice.
-            if matrix is None and _is_named_after_folder(member):
-                matrix = read(member)
-        _check_end(stream, archive.offset)
-        main = _main_matrix(files)
-        return read(main) if matrix is None else matrix
+    files, matrix = [], None
+    for member in _files_in(archive, stream):
+        files.append(member)
+        # Reading it in passing saves decompressing the archive twice.
+        if matrix is None and _is_named_after_folder(member):
+            matrix = read(member)
+    main = _main_matrix(files)
+    return read(main) if matrix is None else matrix
 
 
-def _files_in(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
-    for _ in range(MOST_MEMBERS + 1):
-        with _refusing_damage():
-            member = archive.next()
-        if member is None:
-            return
-        if member.size < 0:
-            raise _damaged(f"{member.name} has a negative size")
-        # macOS adds a hidden ._NAME beside each file.
-        if member.isfile() and not PurePosixPath(member.name).name.startswith("."):
-            yield member
-    raise Refusal(f"the tar archive has more than {MOST_MEMBERS} members")
-
-
-def _check_end(stream: IO[bytes], offset: int) -> None:
-    """tarfile takes a damaged header for the end, and stops short of the gzip checksum."""
-    stream.seek(offset)
-    padding = stream.read(1 << 20)
-    if not padding:
-        raise Refusal("the tar archive is truncated")
-    while padding:
-        if padding.count(0) != len(padding):
-            raise Refusal("the tar archive is damaged: a member's header is unreadable")
-        padding = stream.read(1 << 20)
+def _files_in(archive: tarfile.TarFile, stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
+    with refusing_damage(_SUBJECT):
+        for count, member in enumerate(archive, 1):
+            if count > MOST_MEMBERS:
+                raise Refusal(f"{_SUBJECT} has more than {MOST_MEMBERS} members")
+            if member.size < 0:
+                raise tarfile.ReadError(f"{member.name} has a negative size")
+            # macOS adds a hidden ._NAME beside each file.
+            if member.isfile() and not PurePosixPath(member.name).name.startswith("."):
+                yield member
+        # tarfile takes a damaged header for the end marker, and so hides the members behind it.
+        stream.seek(archive.offset)
+        if set(stream.read(tarfile.BLOCKSIZE)) != {0}:
+            raise tarfile.ReadError("a member's header is unreadable")
+        stream.seek(0, io.SEEK_END)  # A decompressor checks its checksum only there.
 
 
 def _main_matrix(files: list[tarfile.TarInfo]) -> tarfile.TarInfo:
@@ -107,27 +95,3 @@ def _stem(member: tarfile.TarInfo) -> str:
 def _is_named_after_folder(member: tarfile.TarInfo) -> bool:
     folder = PurePosixPath(member.name).parent.name
     return bool(folder) and _stem(member) == folder
-
-
-def _damaged(error: Exception | str) -> Refusal:
-    return Refusal(f"the tar archive is truncated or damaged: {error}")
-
-
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno != errno.EINVAL:
-            raise
-        raise _damaged("a member ends beyond any possible file") from None
-    # A header with absurd sizes or chains of extensions escapes tarfile's own errors.
-    except (
-        tarfile.TarError,
-        ValueError,
-        OverflowError,
-        IndexError,
-        MemoryError,
-        RecursionError,
-    ) as error:
-        raise _damaged(error) from None

@@ -17,10 +17,16 @@ VECTOR = market("array real general", "2 1", "7", "8")
 COLLECTION = [("A/A_b.mtx", VECTOR), ("A/A.mtx", MATRIX), ("A/A_names.txt", "x\ny\n")]
 
 
-def tar_claiming(size):
+def tar_claiming(size, kind=tarfile.REGTYPE):
     member = tarfile.TarInfo("A.mtx")
-    member.size = size
+    member.size, member.type = size, kind
     return member.tobuf(tarfile.GNU_FORMAT) + MATRIX.ljust(2048, b"\0")
+
+
+def with_stale_padding(members, zero_blocks):
+    """Old versions of tar fill the last record with whatever their buffer held."""
+    content = tar_of(members).rstrip(b"\0")
+    return (content + bytes(-len(content) % 512 + 512 * zero_blocks)).ljust(10240, b"7")
 
 
 PACKED = {
@@ -36,6 +42,11 @@ PACKED = {
     "name ending in _b": tar_of([("A_b/A_b_b.mtx", VECTOR), ("A_b/A_b.mtx", MATRIX)]),
     "macOS extras": tar_of([("x/._A.mtx", b"\0\5"), ("x/A.mtx", MATRIX)]),
     "one file without a suffix": tar_of([("matrix", MATRIX)]),
+    "stale bytes after the end marker": gzip.compress(with_stale_padding(COLLECTION, 2)),
+    "stale bytes after half an end marker": with_stale_padding(COLLECTION, 1),
+    "stale members after the end marker": tar_of([("A.mtx", MATRIX)]) + tar_of([("B.mtx", VECTOR)]),
+    "stale bytes after the gzip data": gzip.compress(tar_of(COLLECTION)) + b"stale" * 99,
+    "stale bytes after the bzip2 data": bz2.compress(MATRIX) + b"stale",
     "compressed member": tar_of([("A.MTX.gz", gzip.compress(MATRIX))]),
 }
 
@@ -50,8 +61,8 @@ BROKEN = [
     (b"\x93NUMPY\1\0", "dense .npy"),
     (PACKED["gzip"][:-4], "gzip data is truncated"),
     (PACKED["bzip2"][:-4], "bzip2 data is truncated"),
-    (PACKED["gzip"][:-8] + bytes(8), "gzip data is corrupt"),
-    (PACKED["SuiteSparse"][:-8] + bytes(8), "gzip data is corrupt"),
+    (PACKED["gzip"][:-8] + bytes(8), "gzip data is truncated or damaged: CRC"),
+    (PACKED["SuiteSparse"][:-8] + bytes(8), "gzip data is truncated or damaged: CRC"),
     (gzip.compress(gzip.compress(PACKED["SuiteSparse"])), "layers"),
     (tar_of([("A.mtx", MATRIX), ("B.mtx", MATRIX)]), "(A.mtx, B.mtx)"),
     (tar_of([("A/A.mtx", MATRIX), ("B/B.mtx", MATRIX)]), "cannot tell"),
@@ -63,7 +74,9 @@ BROKEN = [
     (tar_of([("A\n.mtx", b"x")]), r"(A\n.mtx)"),
     (tar_claiming(-512), "damaged"),
     (tar_claiming(2**62), "damaged"),
+    (tar_claiming(2**60, tarfile.GNUTYPE_LONGNAME), "damaged"),
     (tar_claiming(2**80), "damaged"),
+    (gzip.compress(tar_claiming(2**62)), "decompression bomb"),
     (PACKED["tar"][:1024], "truncated"),
     (PACKED["tar"][: 1536 + len(MATRIX) - 1], "truncated"),
     (PACKED["tar"].replace(b"A/A.mtx", b"A/B.mtx"), "damaged"),
