@@ -11,7 +11,7 @@ from cusparse_py._files.numerals import check_index
 from cusparse_py._files.refusal import Refusal
 from cusparse_py._files.symmetry import with_mirror_images
 from cusparse_py._files.text import Text
-from cusparse_py._files.triplets import Array, Triplets, expand_pointers
+from cusparse_py._files.triplets import Array, Triplets
 
 
 def read_harwell_boeing(text: Text) -> csr_array:
@@ -20,7 +20,8 @@ def read_harwell_boeing(text: Text) -> csr_array:
     rows = _read_rows(text, header)
     values = _read_values(text, header)
     _skip_right_hand_sides(text, header)
-    stored = Triplets(header.shape, rows.numbers - 1, expand_pointers(pointers), values)
+    columns = np.repeat(np.arange(header.shape[1]), np.diff(pointers))
+    stored = Triplets(header.shape, rows.numbers - 1, columns, values)
     return with_mirror_images(stored, header.symmetry, rows.line_of).to_csr()
 
 

@@ -12,6 +12,9 @@ import numpy as np
 
 from cusparse_py._files.refusal import Refusal
 
+# That of every SparseMatrix, checked here so that the message can name the file.
+SIDE_LIMIT = 2**59
+
 _PROC = Path("/proc")
 _CGROUPS = Path("/sys/fs/cgroup")
 # Asking the system takes longer than reading a small matrix.
@@ -42,6 +45,10 @@ def has_room_for_threads(needed: int) -> bool:
 def require_room_for_matrix(
     shape: tuple[int, int], entries: int, value_size: int, line: int | None = None
 ) -> None:
+    if not all(0 <= side < SIDE_LIMIT for side in shape):
+        raise Refusal(
+            f"the shape is {shape[0]} x {shape[1]}, but each side must be from 0 to 2**59 - 1", line
+        )
     needed = matrix_bytes(shape, entries, value_size)
     require_room(needed, f"a {shape[0]} x {shape[1]} matrix of {entries} entries", line)
 
@@ -57,7 +64,7 @@ def require_room(needed: int, subject: str, line: int | None = None) -> None:
 
 def available_bytes() -> int:
     """The tightest of the machine's, the process's and the container's limits."""
-    return max(0, min(sys.maxsize, *_machine_room(), *_process_room(), *_container_room()))
+    return max(0, min([sys.maxsize, *_machine_room(), *_process_room(), *_container_room()]))
 
 
 def _machine_room() -> Iterator[int]:
@@ -65,8 +72,6 @@ def _machine_room() -> Iterator[int]:
     free = _number_in(_PROC / "meminfo", "MemAvailable:")
     if free is not None:
         yield 1024 * (free + (_number_in(_PROC / "meminfo", "SwapFree:") or 0))
-    else:
-        yield sys.maxsize
 
 
 def _process_room() -> Iterator[int]:

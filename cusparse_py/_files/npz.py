@@ -1,23 +1,22 @@
-"""Reads what scipy.sparse.save_npz writes.
-
-SciPy's kernels trust the structure that they are given, and crash on a bad one. So each format is
-checked and turned into triplets with NumPy alone.
-"""
+"""Reads what scipy.sparse.save_npz writes, with the checks that load_npz leaves out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import IO
+import math
+import zipfile
+from typing import IO, Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.lib import format as npy
+from numpy.lib.npyio import NpzFile
+from scipy.sparse import coo_array, csr_array, load_npz
 
-from cusparse_py._files.memory import index_type, require_room_for_matrix
-from cusparse_py._files.npz_members import Member, Members
-from cusparse_py._files.refusal import Refusal
-from cusparse_py._files.triplets import Array, Triplets, expand_pointers
+from cusparse_py._files.memory import require_room, require_room_for_matrix
+from cusparse_py._files.refusal import Refusal, refusing_damage
+from cusparse_py._files.triplets import Triplets
 
-_Shape = tuple[int, int]
+_INTEGER_ARRAYS = ("shape", "indices", "indptr", "row", "col", "coords", "offsets")
+_ARRAYS = ("data", "format", "_is_array", *_INTEGER_ARRAYS)
 
 
 def is_zip(opening: bytes) -> bool:
@@ -25,126 +24,92 @@ def is_zip(opening: bytes) -> bool:
 
 
 def read_npz(stream: IO[bytes]) -> csr_array:
-    members = Members(stream)
-    storage = _read_storage_name(members)
-    shape = _read_shape(members)
-    data = members.open("data")
-    if data.dtype.kind not in "biufc" or data.dtype.char == "e":
-        raise Refusal(f"'data' has type {data.dtype}, which a SciPy sparse array cannot hold")
-    require_room_for_matrix(shape, data.size, data.dtype.itemsize)
-    return _READERS[storage](members, shape, data).to_csr()
+    with refusing_damage("the .npz file", unless=MemoryError), NpzFile(stream) as arrays:
+        sizes = _checked_sizes(arrays.zip)
+        if sizes["shape"] != 2:
+            raise Refusal(f"the array is {sizes['shape']}-dimensional, but a matrix has 2 axes")
+        rows, columns = arrays["shape"].tolist()
+        require_room_for_matrix((rows, columns), sizes["data"], value_size=1)
+        stream.seek(0)
+        matrix: Any = load_npz(stream)
+        require_room_for_matrix(matrix.shape, sizes["data"], matrix.dtype.itemsize)
+        # load_npz drops the entries beyond the last pointer, and wraps offsets to 32 bits.
+        if matrix.data.size != sizes["data"]:
+            raise Refusal(f"'indptr' covers {matrix.data.size} of the {sizes['data']} values")
+        if matrix.format == "dia" and (matrix.offsets != arrays["offsets"]).any():
+            raise Refusal("'offsets' names a diagonal far outside the matrix")
+        triplets = _triplets_of(matrix)
+    return triplets.to_csr()
 
 
-def _read_storage_name(members: Members) -> str:
-    member = members.open("format")
-    if member.dtype.kind not in "SU" or member.size != 1 or member.nbytes > 64:
-        raise Refusal("'format' is not the name of a sparse format")
-    name = member.load().tobytes().replace(b"\0", b"").decode(errors="replace")
-    if name not in _READERS:
-        raise Refusal(f"the format '{name}' is not one of {', '.join(_READERS)}")
-    return name
-
-
-def _read_shape(members: Members) -> _Shape:
-    member = members.open("shape")
-    if member.size != 2:
-        raise Refusal(f"the array is {member.size}-dimensional, but a matrix has 2 dimensions")
-    rows, columns = _integers(member, (2,)).tolist()
-    if not (0 <= rows < 2**63 and 0 <= columns < 2**63):
-        raise Refusal(f"the shape {rows} x {columns} is impossible")
-    return rows, columns
-
-
-def _read_coo(members: Members, shape: _Shape, data: Member) -> Triplets:
-    (count,) = _dimensions(data, 1)
-    if "coords" in members.names:
-        names = ("coords", "coords")
-        rows, columns = _integers(members.open("coords"), (2, count))
-    else:
-        names = ("row", "col")
-        rows, columns = (_integers(members.open(name), (count,)) for name in names)
-    _check_range(rows, shape[0], names[0])
-    _check_range(columns, shape[1], names[1])
-    return Triplets(shape, rows, columns, data.load())
-
-
-def _read_csr(members: Members, shape: _Shape, data: Member) -> Triplets:
-    rows, columns = _read_compressed(members, shape, *_dimensions(data, 1))
-    return Triplets(shape, rows, columns, data.load())
-
-
-def _read_csc(members: Members, shape: _Shape, data: Member) -> Triplets:
-    columns, rows = _read_compressed(members, shape[::-1], *_dimensions(data, 1))
-    return Triplets(shape, rows, columns, data.load())
-
-
-def _read_bsr(members: Members, shape: _Shape, data: Member) -> Triplets:
-    count, height, width = _dimensions(data, 3)
-    if not height or not width or shape[0] % height or shape[1] % width:
-        raise Refusal(f"{height} x {width} blocks do not tile a {shape[0]} x {shape[1]} matrix")
-    grid = (shape[0] // height, shape[1] // width)
-    block_rows, block_columns = _read_compressed(members, grid, count)
-    values = data.load().ravel()
-    block, within = np.divmod(np.arange(values.size), height * width if count else 1)
-    rows = block_rows.astype(np.int64)[block] * height + within // width
-    columns = block_columns.astype(np.int64)[block] * width + within % width
-    return Triplets(shape, rows, columns, values)
-
-
-def _read_dia(members: Members, shape: _Shape, data: Member) -> Triplets:
-    count, _ = _dimensions(data, 2)
-    offsets = _integers(members.open("offsets"), (count,))
-    if np.unique(offsets).size < count:
-        raise Refusal("'offsets' names a diagonal twice")
-    values = data.load()[:, : shape[1]]
-    # As in SciPy, zeros and whatever lies outside the matrix are padding.
-    diagonals, columns = np.nonzero(values)
-    offsets = offsets[diagonals]
-    inside = (offsets <= columns) & (offsets > columns - shape[0])
-    diagonals, columns = diagonals[inside], columns[inside]
-    rows = columns - offsets[inside].astype(np.int64)
-    return Triplets(shape, rows, columns, values[diagonals, columns])
-
-
-def _read_compressed(members: Members, shape: _Shape, count: int) -> tuple[Array, Array]:
-    """The index along the compressed axis, which comes first in `shape`, and along the other."""
-    pointers = _integers(members.open("indptr"), (shape[0] + 1,))
-    if pointers[0] != 0 or pointers[-1] != count:
+def _checked_sizes(archive: zipfile.ZipFile) -> dict[str, int]:
+    """The number of elements in each array, before any is loaded."""
+    members = [info for info in archive.infolist() if _array_name(info) in _ARRAYS]
+    require_room(sum(info.file_size for info in members), "the archive's content")
+    sizes = {_array_name(info): _checked_size(archive, info) for info in members}
+    if len(sizes) < len(members):
+        raise Refusal("the zip archive has two arrays of one name")
+    if missing := sorted({"data", "format", "shape"} - sizes.keys()):
         raise Refusal(
-            f"'indptr' runs from {pointers[0]} to {pointers[-1]}, "
-            f"but must run from 0 to the length of 'data', {count}"
+            f"the zip archive has no array '{missing[0]}', so scipy.sparse.save_npz did not "
+            f"write it; it holds {', '.join(archive.namelist()[:8]) or 'nothing'}"
         )
-    if (falls := pointers[1:] < pointers[:-1]).any():
-        raise Refusal(f"'indptr' falls at position {falls.argmax() + 1}")
-    indices = _integers(members.open("indices"), (count,))
-    _check_range(indices, shape[1], "indices")
-    return expand_pointers(pointers.astype(index_type(count), copy=False)), indices
+    return sizes
 
 
-def _dimensions(data: Member, expected: int) -> tuple[int, ...]:
-    if len(data.shape) != expected:
-        raise Refusal(f"'data' has shape {data.shape}, but must be {expected}-dimensional")
-    return data.shape
+def _array_name(info: zipfile.ZipInfo) -> str:
+    return info.filename.removesuffix(".npy")
 
 
-def _integers(member: Member, shape: tuple[int, ...]) -> Array:
-    if member.dtype.kind not in "iu":
-        raise Refusal(f"'{member.name}' has type {member.dtype}, but must hold integers")
-    if member.shape != shape:
-        raise Refusal(f"'{member.name}' has shape {member.shape}, but must have shape {shape}")
-    return member.load()
+def _checked_size(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> int:
+    name = _array_name(info)
+    # NumPy uses no other method, and zipfile expands the others without a bound.
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Refusal(f"'{name}' is compressed with a method other than deflate")
+    with archive.open(info) as member:
+        is_first_version = npy.read_magic(member) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, _, dtype = read_header(member)
+        held = info.file_size - member.tell()
+    if dtype.hasobject:
+        raise Refusal(f"'{name}' holds pickled Python objects, which are never loaded")
+    if math.prod(shape) * dtype.itemsize != held:
+        raise Refusal(f"'{name}' promises shape {shape} of {dtype}, but holds {held} bytes")
+    # load_npz would round fractional indices.
+    if name in _INTEGER_ARRAYS and dtype.kind not in "iu":
+        raise Refusal(f"'{name}' has type {dtype}, but must hold integers")
+    if name == "data" and dtype.kind not in "biu" and dtype.char not in "fdFD":
+        raise Refusal(
+            f"'data' has type {dtype}; save it as bool, integers, float32, float64, complex64 "
+            "or complex128"
+        )
+    return math.prod(shape)
 
 
-def _check_range(indices: Array, size: int, name: str) -> None:
-    for extreme in (int(indices.min()), int(indices.max())) if indices.size else ():
-        if not 0 <= extreme < size:
-            raise Refusal(f"'{name}' holds the index {extreme}, outside an axis of length {size}")
+def _triplets_of(matrix: Any) -> Triplets:
+    if matrix.format == "dia":
+        return _diagonal_triplets(matrix)
+    if matrix.format != "coo":
+        # SciPy's kernels crash on bad pointers, and its full check skips them if the last is 0.
+        if (falls := matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise Refusal(f"'indptr' falls at position {falls.argmax() + 1}")
+        matrix.check_format(full_check=True)
+    if matrix.format == "bsr" and np.remainder(matrix.shape, matrix.blocksize).any():
+        raise Refusal(f"blocks of {matrix.blocksize} do not tile the shape {matrix.shape}")
+    # Even with no block stored, SciPy would build the indices of one, however large.
+    entries = (
+        matrix.tocoo(copy=False) if matrix.nnz else coo_array(matrix.shape, dtype=matrix.dtype)
+    )
+    return Triplets(matrix.shape, entries.row, entries.col, entries.data)
 
 
-_READERS: dict[str, Callable[[Members, _Shape, Member], Triplets]] = {
-    "csr": _read_csr,
-    "csc": _read_csc,
-    "coo": _read_coo,
-    "bsr": _read_bsr,
-    "dia": _read_dia,
-}
+def _diagonal_triplets(matrix: Any) -> Triplets:
+    """As in SciPy, zeros and whatever lies outside the matrix are padding.
+
+    SciPy's own conversion visits every diagonal in every row, however few values there are.
+    """
+    diagonals, columns = np.nonzero(matrix.data[:, : matrix.shape[1]])
+    rows = columns - matrix.offsets[diagonals]
+    inside = (rows >= 0) & (rows < matrix.shape[0])
+    values = matrix.data[diagonals, columns]
+    return Triplets(matrix.shape, rows[inside], columns[inside], values[inside])

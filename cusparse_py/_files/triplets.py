@@ -56,11 +56,3 @@ class Triplets:
     def _could_wrap(self) -> bool:
         largest = max(int(self.values.max()), -int(self.values.min()))
         return bool(largest * self.values.size > np.iinfo(self.values.dtype).max)
-
-
-def expand_pointers(pointers: Array) -> Array:
-    """For each entry of a compressed format, its row (CSR) or its column (CSC)."""
-    # Listing only the filled ones keeps a huge, nearly empty matrix cheap.
-    filled = np.flatnonzero(pointers[1:] != pointers[:-1])
-    lengths = pointers[1:][filled] - pointers[filled]
-    return np.repeat(filled.astype(index_type(pointers.size)), lengths)

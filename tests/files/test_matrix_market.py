@@ -121,7 +121,9 @@ BROKEN = [
     (market(REAL, "2 -2 0"), "negative", 2),
     (market(REAL, "2 2 30000000000", "1 1 1"), "cannot hold that many", 2),
     (market("array real general", "100000 100000", "1"), "cannot hold that many", 2),
-    (market(REAL, f"{2**63 - 1} 2 0"), "GiB of memory", 2),
+    (market(REAL, f"{2**59 - 1} 2 0"), "GiB of memory", 2),
+    (market(REAL, f"2 {2**59} 0"), "2**59 - 1", 2),
+    (market("array real general", f"0 {2**59}"), "2**59 - 1", 2),
     (market(REAL, f"2 {2**63} 0"), "64-bit", 2),
     (codecs.BOM_UTF16_LE + SMALL_MARKET.encode("utf-16-le")[:-3], "not a number", 5),
 ]
@@ -193,8 +195,8 @@ class TestEveryRoute:
         assert reader.read(market("array real general", "3 1", "0", "2", "-0.0")).nnz == 1
 
     def test_columns_beyond_32_bits(self, reader):
-        matrix = reader.read(market(REAL, f"1 {2**63 - 1} 1", f"1 {2**63 - 1} 2.5"))
-        assert (matrix.indices.tolist(), matrix.data.tolist()) == ([2**63 - 2], [2.5])
+        matrix = reader.read(market(REAL, f"1 {2**59 - 1} 1", f"1 {2**59 - 1} 2.5"))
+        assert (matrix.indices.tolist(), matrix.data.tolist()) == ([2**59 - 2], [2.5])
 
     def test_split_crlf_counts_as_one_line_end(self, reader):
         lines = ["1 1 1"] * 40 + ["1 1 x"]

@@ -3,6 +3,7 @@ from __future__ import annotations
 import gzip
 import io
 import os
+import random
 import struct
 import zipfile
 
@@ -13,9 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from tests.files.support import SMALL, SMALL_MARKET, seeded
+from cusparse_py._files import memory
+from cusparse_py._files import npz as npz_reader
+from tests.files.support import SMALL, SMALL_MARKET, seeded, tar_of
 
-DTYPES = ["?", "i1", "u2", "i4", "u8", "f4", "f8", "g", "c8", "c16"]
+DTYPES = ["?", "i1", "u2", "i4", "u8", "f4", "f8", "c8", "c16"]
 PARTS = {
     "csr": {"data": [1.5, 2, 3], "indices": [0, 1, 1], "indptr": [0, 2, 3]},
     "csc": {"data": [1.5, 2, 3], "indices": [0, 0, 1], "indptr": [0, 1, 3]},
@@ -94,49 +97,59 @@ SAME_FILE = {
     "coords": npz("coo", row=None, col=None, coords=np.asfortranarray([[0, 0, 1], [0, 1, 1]])),
     "unsorted with duplicates": npz(data=[1, 1.5, 1, 3], indices=[1, 0, 1, 1], indptr=[0, 3, 4]),
     "diagonals far outside": npz(
-        "dia", data=[[1.5, 3, 9], [9, 2, 9], [9] * 3, [9] * 3], offsets=[0, 1, 2**32, -(2**63)]
+        "dia", data=[[1.5, 3, 9], [9, 2, 9], [9] * 3, [9] * 3], offsets=[0, 1, 2**31 - 1, -(2**31)]
     ),
     "unsigned offsets": npz("dia", offsets=np.array([0, 1], "u8")),
+    "arrays of the user's own": npz(labels=np.array(["a", None]), weights=np.float16([1, 2])),
     "gzip": gzip.compress(npz()),
+    "tar.gz": gzip.compress(tar_of([("A/A.npz", npz())])),
 }
 
 BROKEN = [
-    (npz(indices=[0, 2, 1]), "index 2, outside"),
-    (npz(indices=[0, -1, 1]), "index -1, outside"),
-    (npz(indices=[0, 2**32 + 1, 1]), "outside"),
-    (npz(indices=[0.0, 1.0, 1.0]), "must hold integers"),
-    (npz(indices=[0, 1]), "must have shape (3,)"),
-    (npz(indptr=[0, 3]), "must have shape (3,)"),
-    (npz(indptr=[1, 2, 3]), "must run from 0"),
-    (npz(indptr=[0, 1, 2]), "must run from 0"),
+    (npz(indices=[0, 2, 1]), "indices must be < 2"),
+    (npz(indices=[0, -1, 1]), "indices must be >= 0"),
+    (npz(indices=[0, 2**32 + 1, 1]), "indices must be < 2"),
+    (npz(indices=np.uint64([0, 2**64 - 1, 1])), "indices must be >= 0"),
+    (npz(indices=[0.0, 1.5, 1.0]), "must hold integers"),
+    (npz(indices=[0, 1]), "same size"),
+    (npz(indptr=[0, 3]), "should be 3"),
+    (npz(indptr=[1, 2, 3]), "start with 0"),
+    (npz(indptr=[0, 1, 2]), "covers 2 of the 3 values"),
     (npz(indptr=np.array([0, 9, 3], "u4")), "falls at position 2"),
-    (npz("csc", shape=(1, 2)), "index 1, outside"),
-    (npz("coo", row=[0, 0, 2]), "'row' holds the index 2"),
-    (npz("coo", col=[0, -1, 1]), "'col' holds the index -1"),
+    (npz(data=np.zeros(0), indices=np.int32([]), indptr=[0, 2**30, 0]), "falls at position 2"),
+    (npz("csc", shape=(1, 2)), "indices must be < 1"),
+    (npz("coo", row=[0, 0, 2]), "index 2 exceeds"),
+    (npz("coo", col=[0, -1, 1]), "index: -1"),
+    (npz("coo", shape=(2, 2**59)), "2**59 - 1"),
     (npz("coo", shape=(2**50, 2)), "GiB of memory"),
     (npz("coo", data=np.int8([100, 100, 1]), col=[0, 0, 1]), "does not fit in int8"),
     (npz("coo", data=np.uint64([2**63, 2**63, 1]), col=[0, 0, 1]), "does not fit in uint64"),
     (npz("coo", data=np.float32([3e38, 3e38, 1]), col=[0, 0, 1]), "does not fit in float32"),
-    (npz("bsr", indices=[0, 1]), "index 1, outside"),
+    (npz("bsr", indices=[0, 1]), "must be < 1"),
+    (npz("bsr", indices=np.int32([0, -(2**31)])), "must be >= 0"),
     (npz("bsr", shape=(2, 3)), "do not tile"),
-    (npz("bsr", data=np.zeros((2, 0, 2))), "do not tile"),
-    (npz("dia", offsets=[1, 1]), "twice"),
-    (npz("dia", offsets=[0]), "must have shape (2,)"),
-    (npz(data=[[1.5, 2, 3]]), "must be 1-dimensional"),
-    (npz(data=["a", "b", "c"]), "cannot hold"),
-    (npz(data=np.float16([1, 2, 3])), "cannot hold"),
+    (npz("bsr", data=np.zeros((2, 0, 2))), "damaged"),
+    (npz("dia", offsets=[1, 1]), "duplicate"),
+    (npz("dia", offsets=[0, 2**32 + 1]), "far outside"),
+    (npz("dia", offsets=[0]), "number of offsets"),
+    (npz(data=[[1.5, 2, 3]]), "1-D"),
+    (npz(data=["a", "b", "c"]), "type <U1; save it as"),
+    (npz(data=np.float16([1, 2, 3])), "type float16; save it as"),
+    (npz(data=np.longdouble([1, 2, 3])), "type float128; save it as"),
+    (npz(data=np.clongdouble([1, 2, 3])), "type complex256; save it as"),
+    (npz(indices=None), "indices is not a file"),
     (npz(data=None), "no array 'data'"),
-    (npz(format=b"lil"), "'lil' is not one of"),
-    (npz(format=3), "not the name"),
-    (npz(shape=(2, -2)), "impossible"),
+    (npz(format=b"lil"), "format lil"),
+    (npz(format=3), "damaged"),
+    (npz(shape=(2, -2)), "must be from 0"),
     (npz(shape=(2.0, 2.0)), "must hold integers"),
     (saved(scipy.sparse.coo_array(np.ones(3))), "1-dimensional"),
     (with_member(b"", "A.mtx", SMALL_MARKET), "it holds A.mtx"),
     (with_raw_data(npy(float_header(10**12), bytes(24))), "but holds 24 bytes"),
     (with_raw_data(npy(float_header(3), bytes(24)), zipfile.ZIP_BZIP2), "other than deflate"),
     (with_raw_data(npy("{'descr': (")), "damaged"),
-    (with_raw_data(b"\x93NUMPY\2\0\xff\xff\xff\xff"), "header claims"),
-    (with_raw_data(b"\x93NUMPY\7\0"), "version"),
+    (with_raw_data(b"\x93NUMPY\2\0\xff\xff\xff\xff"), "array header"),
+    (with_raw_data(b"\x93NUMPY\7\0"), "damaged"),
 ]
 
 
@@ -153,7 +166,33 @@ def test_broken_file_is_refused(reader, content, cause):
 def test_repeated_member_is_refused(reader):
     with pytest.warns(UserWarning, match="Duplicate name"):
         content = with_member(npz(), "data.npy", npy(float_header(3), bytes(24)))
-    reader.refuses(content, "more than one array 'data'")
+    reader.refuses(content, "two arrays of one name")
+
+
+def test_absent_blocks_take_no_memory(reader):
+    empty = {"data": np.zeros((0, 1, 2**50)), "indices": np.int32([]), "indptr": [0, 0]}
+    assert reader.read(npz("bsr", shape=(1, 2**50), **empty)).shape == (1, 2**50)
+
+
+def test_oversized_arrays_are_refused_before_they_are_loaded(reader, monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1 << 20)
+    monkeypatch.delattr(npz_reader, "load_npz")
+    reader.refuses(npz(indptr=np.zeros(3 << 20, dtype=np.int64)), "GiB of memory")
+    reader.refuses(npz("coo", shape=(1 << 30, 2)), "GiB of memory")
+
+
+@pytest.mark.parametrize("storage", PARTS)
+def test_wild_indices_never_reach_a_kernel(reader, storage):
+    """The structure is changed behind a valid checksum. A miss here crashes the interpreter."""
+    rng = random.Random(0)
+    wild = [-(2**63), -(2**31), -1, 0, 1, 2, 3, 4, 2**30, 2**31 - 1, 2**32, 2**63 - 1]
+    refused = 0
+    for _ in range(40):
+        parts = {name: list(part) for name, part in PARTS[storage].items() if name != "data"}
+        for part in rng.choices(list(parts.values()), k=2):
+            part[rng.randrange(len(part))] = rng.choice(wild)
+        refused += reader.read_or_none(npz(storage, **parts)) is None
+    assert refused > 10
 
 
 def test_explicit_zero_is_kept(reader):
