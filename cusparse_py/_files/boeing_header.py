@@ -1,10 +1,7 @@
 """The four or five header lines of a Harwell-Boeing or Rutherford-Boeing file."""
 
-from __future__ import annotations
-
 import re
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
 
@@ -17,27 +14,8 @@ from cusparse_py._files.text import Text
 
 _TYPE_LINE = re.compile(rb"\s*([RCIPQ])([SUHZR])([AE])\s+[-+\d]", re.IGNORECASE)
 _FORMATS = re.compile(rb"\((?:[^()]|\([^()]*\))*+\)")
-_VALUE_TYPES = {b"R": "f8", b"C": "c16", b"I": "i8", b"P": "f8", b"Q": "f8"}
-_SYMMETRIES = {
-    b"U": Symmetry.GENERAL,
-    b"R": Symmetry.GENERAL,
-    b"S": Symmetry.SYMMETRIC,
-    b"H": Symmetry.HERMITIAN,
-    b"Z": Symmetry.SKEW,
-}
-
-
-@dataclass(frozen=True)
-class Header:
-    shape: tuple[int, int]
-    entries: int
-    dtype: np.dtype[Any]
-    symmetry: Symmetry
-    pointer_format: FieldFormat
-    index_format: FieldFormat
-    value_format: FieldFormat | None
-    """None for a pattern."""
-    right_hand_side_lines: int
+_VALUE_TYPES = {b"C": "c16", b"I": "i8"}
+_SYMMETRIES = {b"S": Symmetry.SYMMETRIC, b"H": Symmetry.HERMITIAN, b"Z": Symmetry.SKEW}
 
 
 def has_type_line(opening: bytes) -> bool:
@@ -46,39 +24,55 @@ def has_type_line(opening: bytes) -> bool:
     return any(map(_TYPE_LINE.match, lines[1:3]))
 
 
-def read_header(text: Text) -> Header:
-    """Read up to the first pointer, refusing sizes that the file or memory cannot hold."""
-    counts, counts_line = _next_line(text), text.line_number
-    type_line = _next_line(text)
-    while not (letters := _TYPE_LINE.match(type_line.upper())):
-        counts, counts_line = type_line, text.line_number
-        type_line = _next_line(text)
-    line_counts = _sizes(counts, "line count", 4, counts_line)
-    right_hand_side_lines = line_counts[4] if len(line_counts) > 4 else 0
+class Header:
+    def __init__(self, text: Text) -> None:
+        """Read up to the first pointer, refusing sizes that the file or memory cannot hold."""
+        counts, counts_line = _next_line(text), text.line_number
+        while not (letters := _TYPE_LINE.match(type_line := _next_line(text).upper())):
+            counts, counts_line = type_line, text.line_number
+        self.right_hand_side_lines = _sizes(counts, "line count", 4, counts_line)[4]
 
-    line = text.line_number
-    if letters[3] == b"E":
-        raise Refusal("the matrix is elemental (unassembled); only assembled ones are read", line)
-    rows, columns, entries = _sizes(type_line[letters.end(3) :], "size", 3, line)[:3]
-    has_values = letters[1] not in b"PQ"
-    dtype, symmetry = np.dtype(_VALUE_TYPES[letters[1]]), _SYMMETRIES[letters[2]]
-    symmetry.check_header((rows, columns), has_values, line)
-    text.require_length(columns + entries, f"{columns} columns and {entries} entries")
-    require_room_for_matrix((rows, columns), symmetry.most_entries(entries), dtype.itemsize, line)
+        line = text.line_number
+        if letters[3] == b"E":
+            raise Refusal("the matrix is elemental; only assembled ones are read", line)
+        rows, columns, entries, _ = _sizes(type_line[letters.end(3) :], "size", 3, line)
+        self.shape, self.entries = (rows, columns), entries
+        self.has_values = letters[1] not in b"PQ"
+        self.dtype = np.dtype(_VALUE_TYPES.get(letters[1], "f8"))
+        self.symmetry = _SYMMETRIES.get(letters[2], Symmetry.GENERAL)
+        self.symmetry.check_header(self.shape, self.has_values, line)
+        text.require_length(columns + entries, f"{columns} columns and {entries} entries")
+        most_entries = self.symmetry.most_entries(entries)
+        require_room_for_matrix(self.shape, most_entries, self.dtype.itemsize, line)
 
-    formats = _read_formats(text, 3 if has_values else 2)
-    if right_hand_side_lines:
-        _next_line(text)
-    return Header(
-        shape=(rows, columns),
-        entries=entries,
-        dtype=dtype,
-        symmetry=symmetry,
-        pointer_format=formats[0],
-        index_format=formats[1],
-        value_format=formats[2] if has_values else None,
-        right_hand_side_lines=right_hand_side_lines,
-    )
+        format_line, count = _next_line(text), 3 if self.has_values else 2
+        spellings = _FORMATS.findall(format_line)
+        if len(spellings) < count:
+            raise Refusal(
+                f"expected {count} Fortran formats such as (16I5), found {quote(format_line)}",
+                text.line_number,
+            )
+        self.formats = [FieldFormat(spelling, text.line_number) for spelling in spellings[:count]]
+        """Of the pointers, the row indices and any values."""
+        self.needed_right_hand_side_lines = 0
+        if self.right_hand_side_lines:
+            description = _next_line(text).upper()
+            # Right-hand sides are skipped, so a fault in their description is no reason to stop.
+            with suppress(Refusal, ValueError):
+                form = FieldFormat(spellings[-1], text.line_number)
+                self.needed_right_hand_side_lines = self._lines_for(description, form)
+
+    def _lines_for(self, description: bytes, form: FieldFormat) -> int:
+        """The fewest lines that hold the right-hand sides which the fifth line describes."""
+        kind, vectors, *entries = description.split()
+        parts = 2 if self.dtype.kind == "c" else 1
+        full = form.lines_for(parts * int(vectors) * self.shape[0])
+        extras = full * (kind.count(b"G") + kind.count(b"X"))  # Guesses and exact solutions.
+        if not kind.startswith(b"M"):
+            return full + extras
+        (stored,) = map(int, entries)  # M: in compressed columns, like the matrix.
+        structure = self.formats[0].lines_for(int(vectors) + 1) + self.formats[1].lines_for(stored)
+        return structure + form.lines_for(parts * stored) + extras
 
 
 def _next_line(text: Text) -> bytes:
@@ -89,20 +83,10 @@ def _next_line(text: Text) -> bytes:
 
 
 def _sizes(fields: bytes, role: str, required: int, line: int) -> list[int]:
+    """One more size than is required, which is 0 if the line leaves it out."""
     words = fields.split()
     if len(words) not in (required, required + 1):
         raise Refusal(
             f"expected {required} or {required + 1} {role}s, found {quote(b' '.join(words))}", line
         )
-    return [parse_size(word, role, line) for word in words]
-
-
-def _read_formats(text: Text, count: int) -> list[FieldFormat]:
-    line = _next_line(text)
-    spellings = _FORMATS.findall(line)[:count]
-    if len(spellings) < count:
-        raise Refusal(
-            f"expected {count} Fortran formats such as (16I5), found {quote(line)}",
-            text.line_number,
-        )
-    return [FieldFormat.parse(spelling, text.line_number) for spelling in spellings]
+    return [parse_size(word, role, line) for word in [*words, b"0"][: required + 1]]

@@ -25,35 +25,25 @@ _BLANK_EXPONENT_SIGN = re.compile(rb" (?<=[\d.][DEde] )(?=\d)")
 _NUMBERS_PER_BATCH = 1 << 14
 
 
-@dataclass(frozen=True)
 class FieldFormat:
     """A format such as (16I5) or (1P,4D20.12)."""
 
-    spelling: str
-    per_line: int
-    letter: str
-    width: int
-    decimals: int
-    scale: int
-
-    @classmethod
-    def parse(cls, spelling: bytes, line: int) -> FieldFormat:
+    def __init__(self, spelling: bytes, line: int) -> None:
         found = _FORMAT.fullmatch(b"".join(spelling.upper().split()))
         if not found:
             raise Refusal(
-                f"the format {quote(spelling)} is not one repeated field, "
-                "like (16I5) or (1P,4D20.12)",
-                line,
+                f"the format {quote(spelling)} is not one repeated field, like (4D20.12)", line
             )
-        is_integer = found["letter"] == b"I"
-        return cls(
-            spelling=found[0].decode(),
-            per_line=int(found["repeat"] or 1),
-            letter=found["letter"].decode(),
-            width=int(found["width"]) + int(found["gap"] or 0),
-            decimals=0 if is_integer else int(found["decimals"] or 0),
-            scale=0 if is_integer else int(found["group_scale"] or found["scale"] or 0),
-        )
+        self.spelling = found[0].decode()
+        self.per_line = int(found["repeat"] or 1)
+        self.letter = found["letter"].decode()
+        self.width = int(found["width"]) + int(found["gap"] or 0)
+        is_integer = self.letter == "I"
+        self.decimals = 0 if is_integer else int(found["decimals"] or 0)
+        self.scale = 0 if is_integer else int(found["group_scale"] or found["scale"] or 0)
+
+    def lines_for(self, count: int) -> int:
+        return -(-count // self.per_line)
 
 
 @dataclass(frozen=True)
@@ -71,7 +61,7 @@ def read_section(
 ) -> Section:
     """Read `count` numbers, which start on a new line. `role` names one of them in messages."""
     numbers = np.empty(count, dtype=np.int64 if integers else np.float64)
-    lines = np.empty(-(-count // form.per_line), dtype=np.int64)
+    lines = np.empty(form.lines_for(count), dtype=np.int64)
     section = Section(numbers, lines, form.per_line)
     words: list[bytes] = []
     for position, before in enumerate(range(0, count, form.per_line)):
@@ -84,6 +74,8 @@ def read_section(
             )
         lines[position] = text.line_number
         end = min(before + form.per_line, count)
+        if end == count:
+            line = _without_leftovers(line, end - before, form.width)
         words += _split(line, end - before, form, role, text)
         if len(words) >= _NUMBERS_PER_BATCH or end == count:
             start = end - len(words)
@@ -95,6 +87,22 @@ def read_section(
             ]
             words = []
     return section
+
+
+def _without_leftovers(line: bytes, count: int, width: int) -> bytes:
+    """Fortran never reads beyond a section's last field, and old files have stale text there."""
+    line, end = _BLANK_EXPONENT_SIGN.sub(b"+", line), count * width
+    if any(len(field.split()) != 1 for field in _fields(line, count, width)):
+        return line
+    # A number that is merely wider than declared must stay whole.
+    last, beyond = line[end - width : end], line[end : end + width]
+    crossing = last + beyond
+    has_two_numbers = crossing.count(b".") > 1 or (crossing.isdigit() and len(beyond) == width)
+    return line[:end] if has_two_numbers or beyond[:1].isspace() else line
+
+
+def _fields(line: bytes, count: int, width: int) -> list[bytes]:
+    return [line[n * width : (n + 1) * width].strip() for n in range(count)]
 
 
 def _split(line: bytes, count: int, form: FieldFormat, role: str, text: Text) -> list[bytes]:
@@ -115,8 +123,7 @@ def _split(line: bytes, count: int, form: FieldFormat, role: str, text: Text) ->
     # scipy.io.hb_write makes its real fields one column narrower than it declares.
     is_narrow = form.letter == "E" and len(line) == count * (form.width - 1)
     if is_full or is_narrow:
-        width = form.width if is_full else form.width - 1
-        return [line[n * width : (n + 1) * width].strip() for n in range(count)]
+        return _fields(line, count, form.width if is_full else form.width - 1)
     raise Refusal(
         f"expected {count} {role} fields in the format {form.spelling}, found {quote(line)}",
         text.line_number,

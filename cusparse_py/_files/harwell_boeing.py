@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csr_array
 
-from cusparse_py._files.boeing_header import Header, read_header
+from cusparse_py._files.boeing_header import Header
 from cusparse_py._files.fortran_fields import Section, read_section
 from cusparse_py._files.numerals import check_index
 from cusparse_py._files.refusal import Refusal
@@ -15,7 +15,7 @@ from cusparse_py._files.triplets import Array, Triplets
 
 
 def read_harwell_boeing(text: Text) -> csr_array:
-    header = read_header(text)
+    header = Header(text)
     pointers = _read_pointers(text, header)
     rows = _read_rows(text, header)
     values = _read_values(text, header)
@@ -27,7 +27,7 @@ def read_harwell_boeing(text: Text) -> csr_array:
 
 def _read_pointers(text: Text, header: Header) -> Array:
     count = header.shape[1] + 1
-    section = read_section(text, count, header.pointer_format, "column pointer", integers=True)
+    section = read_section(text, count, header.formats[0], "column pointer", integers=True)
     pointers = section.numbers
     if pointers[0] != 1:
         raise Refusal(
@@ -50,7 +50,7 @@ def _read_pointers(text: Text, header: Header) -> Array:
 
 
 def _read_rows(text: Text, header: Header) -> Section:
-    rows = read_section(text, header.entries, header.index_format, "row index", integers=True)
+    rows = read_section(text, header.entries, header.formats[1], "row index", integers=True)
     if (outside := (rows.numbers < 1) | (rows.numbers > header.shape[0])).any():
         at = int(outside.argmax())
         check_index(int(rows.numbers[at]), header.shape[0], "row", rows.line_of(at))
@@ -58,24 +58,27 @@ def _read_rows(text: Text, header: Header) -> Section:
 
 
 def _read_values(text: Text, header: Header) -> Array:
-    if header.value_format is None:
+    if not header.has_values:
         return np.ones(header.entries)
     kind = header.dtype.kind
     count = header.entries * (2 if kind == "c" else 1)
-    section = read_section(text, count, header.value_format, "value", integers=kind == "i")
+    section = read_section(text, count, header.formats[2], "value", integers=kind == "i")
     return section.numbers.view(header.dtype)
 
 
 def _skip_right_hand_sides(text: Text, header: Header) -> None:
     """Count their lines: had the matrix lost one, a right-hand side would have filled in."""
-    promised = header.right_hand_side_lines
-    for found in range(promised):
-        if text.next_line() is None:
-            raise Refusal(
-                f"the file ends after {found} of the {promised} lines of right-hand sides "
-                "that the header promises",
-                text.line_number,
-            )
+    promised, needed = header.right_hand_side_lines, header.needed_right_hand_side_lines
+    found = 0
+    while found < max(promised, needed) and text.next_line() is not None:
+        found += 1
+    # Real headers overstate the count, and then only the description says what must be there.
+    if found < min(promised, needed) and (found or promised <= needed):
+        raise Refusal(
+            f"the file ends after {found} of the {promised} lines of right-hand sides "
+            "that the header promises, so the matrix may have lost a line",
+            text.line_number,
+        )
     text.skip_comments()
     if text.next_line() is not None:
         raise Refusal("the file goes on after all that its header promises", text.line_number)

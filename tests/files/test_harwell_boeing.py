@@ -14,6 +14,7 @@ from cusparse_py._files import read_sparse
 from tests.files.support import KINDS, SMALL, matrices, seeded
 
 TITLE = f"{'A title':<72}KEY"
+RIGHT_HAND_SIDE = " 9.0E+00 8.0E+00"
 
 
 def boeing(
@@ -25,14 +26,17 @@ def boeing(
     pointers="124",
     rows="112",
     right_hand_sides=(),
+    promised=None,
+    description="F 1 0",
 ):
     """SMALL, unless told otherwise. Pointers and indices are touching one-digit fields."""
+    promised = promised or len(right_hand_sides)
     lines = [
         TITLE,
-        "".join(f"{count:14}" for count in (3, 1, 1, 1, len(right_hand_sides))),
+        "".join(f"{count:14}" for count in (3, 1, 1, 1, promised)),
         f"{kind:<14}" + "".join(f"{size:14}" for size in (*sizes, 0)),
         f"{'(9I1)':<16}{'(9I1)':<16}{value_format:<20}",
-        *(["F" + " " * 26 + "1"] if right_hand_sides else []),
+        *([description] if promised else []),
         pointers,
         rows,
         values,
@@ -96,6 +100,25 @@ SAME_FILE = {
     "no decimals": boeing("1.5  2  3", "(3F3.0)"),
     "free spacing": boeing("1.5 2.0 3.0", "(3E25.16)", pointers="1 2 4", rows=" 1  1\t2"),
     "right-hand sides": boeing(right_hand_sides=[" 9.0E+00", " 8.0E+00"]),
+    "right-hand sides overstated": boeing(right_hand_sides=[RIGHT_HAND_SIDE], promised=2),
+    "right-hand sides promised but absent": boeing(promised=19),
+    "right-hand sides understated": boeing(
+        right_hand_sides=[RIGHT_HAND_SIDE] * 3, promised=1, description="FGX 1"
+    ),
+    "sparse right-hand sides overstated": boeing(
+        right_hand_sides=["12", "1", " 9.0E+00"], promised=4, description="M 1 1"
+    ),
+    "right-hand sides not described": boeing(right_hand_sides=["9"], promised=2, description="?"),
+    "leftovers behind blanks": boeing(
+        " 1.5E+00 2.0E+00 3.0E+00    7D+00", "(5E8.1)", pointers="124   9", rows="112  7 8"
+    ),
+    "leftovers that touch": boeing(
+        ".15D+01.20D+01.30D+01.40D+01", "(5D7.2)", pointers="12456", rows="1121"
+    ),
+    "negative leftover": boeing(" 1.5E+00 2.0E+00 3.0E+00-4.0E+00", "(4E8.1)"),
+    "leftovers and blank exponent signs": boeing("0.15E 010.20E 010.30E 01 9", "(4E8.2)"),
+    "leftovers after a full line": boeing(" 1.5E+00 2.0E+00 3.0E+00  CARD0007"),
+    "last number wider than declared": boeing(" 1.5 2.0\n 0.0000003E+07", "(2F4.1)"),
     "unsorted with duplicates": boeing(
         "1.51.02.02.0", "(4F3.1)", sizes=(2, 2, 4), pointers="125", rows="1212"
     ),
@@ -129,7 +152,9 @@ BROKEN = [
     (boeing(pointers="123"), "cover 2 entries", 5),
     (boeing(rows="012"), "indices start at 1", 6),
     (boeing(rows="113"), "has 2 rows", 6),
-    (boeing(rows="1121"), "expected 3 row index fields", 6),
+    (boeing(rows="11"), "expected 3 row index fields", 6),
+    (boeing(" 1.5E+00 2.0E+00 9.0E+00\n 3.0E+00", "(2E8.1)"), "expected 2 value fields", 7),
+    (boeing(" 1.5 2.0 0.0000003E+07 9.0", "(4F4.1)"), "expected 3 value fields", 7),
     (boeing(" 1.5E+00 2.0E+00"), "expected 3 value fields", 7),
     (boeing(" 1.5E+00         3.0E+00"), "'' is not a number", 7),
     (boeing(" 1.5E+00******** 3.0E+00"), "'********' is not a number", 7),
@@ -139,6 +164,11 @@ BROKEN = [
     (boeing()[:-2], "may be truncated", 7),
     (boeing() + " 4.0E+00\n", "goes on", 8),
     (boeing("", right_hand_sides=[" 9.0E+00 8.0E+00 7.0E+00"]), "0 of the 1 lines", 9),
+    (
+        boeing("", right_hand_sides=[" 9.0E+00" * 3] * 2, promised=7, description="F 3"),
+        "1 of the 7 lines",
+        10,
+    ),
     ("\n".join(boeing().split("\n")[:3]) + "\n", "ends inside", 3),
 ]
 

@@ -23,13 +23,13 @@ REFUSALS = {
 }
 
 
-def each_file_in(folder):
+def each_file_in(folder, *patterns):
     """pytest skips a test that has no parameters."""
-    paths = sorted((SHARED / folder).glob("*.mtx"))
+    paths = sorted(path for pattern in patterns for path in (SHARED / folder).glob(pattern))
     return pytest.mark.parametrize("path", paths, ids=[path.stem for path in paths])
 
 
-@each_file_in("mtx-cases")
+@each_file_in("mtx-cases", "*.mtx")
 def test_known_fault(path):
     if path.stem in REFUSALS:
         with pytest.raises(ValueError, match=f"{path.name}.*{REFUSALS[path.stem]}"):
@@ -38,7 +38,12 @@ def test_known_fault(path):
         np.testing.assert_array_equal(read_sparse(path).toarray(), SMALL, strict=True)
 
 
-@each_file_in("matrices")
+@each_file_in("mtx-cases", "*.rua", "*.tar.gz")
+def test_archive_or_harwell_boeing_file_like_real_ones(path):
+    assert read_sparse(path).toarray().tolist() == [[1, 0], [2, 3]]
+
+
+@each_file_in("matrices", "*.mtx")
 def test_clean_real_file_matches_scipy(path):
     matrix, expected = read_sparse(path), csr_array(scipy.io.mmread(path, spmatrix=False))
     assert_canonical(matrix)
