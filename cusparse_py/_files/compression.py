@@ -1,16 +1,11 @@
 """Decompresses gzip and bzip2 as a stream, up to a limit that stops bombs."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import re
-from typing import IO, TYPE_CHECKING
+from typing import IO, Any
 
 from cusparse_py._files.refusal import Refusal, refusing_damage
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 # Lists of entries shrink by a factor of 3 to 20.
 LARGEST_RATIO = 250
@@ -50,7 +45,7 @@ class _Guarded(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
+    def readinto(self, buffer: Any) -> int:
         with refusing_damage(self._subject):
             try:
                 size = self._source.readinto1(buffer)

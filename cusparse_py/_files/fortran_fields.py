@@ -1,15 +1,12 @@
 """Reads runs of numbers that Fortran wrote in fixed-width fields."""
 
-from __future__ import annotations
-
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
 from cusparse_py._files.line_grammar import count_plain_lines
 from cusparse_py._files.numerals import FORTRAN_EXPONENTS, parse_integer, parse_real
-from cusparse_py._files.refusal import Refusal, quote
+from cusparse_py._files.refusal import LineOf, Refusal, quote
 from cusparse_py._files.text import Text
 from cusparse_py._files.triplets import Array
 
@@ -46,23 +43,16 @@ class FieldFormat:
         return -(-count // self.per_line)
 
 
-@dataclass(frozen=True)
-class Section:
-    numbers: Array
-    lines: Array
-    per_line: int
-
-    def line_of(self, position: int) -> int:
-        return int(self.lines[position // self.per_line])
-
-
 def read_section(
     text: Text, count: int, form: FieldFormat, role: str, *, integers: bool
-) -> Section:
+) -> tuple[Array, LineOf]:
     """Read `count` numbers, which start on a new line. `role` names one of them in messages."""
     numbers = np.empty(count, dtype=np.int64 if integers else np.float64)
     lines = np.empty(form.lines_for(count), dtype=np.int64)
-    section = Section(numbers, lines, form.per_line)
+
+    def line_of(position: int) -> int:
+        return int(lines[position // form.per_line])
+
     words: list[bytes] = []
     for position, before in enumerate(range(0, count, form.per_line)):
         line = text.next_line()
@@ -80,13 +70,13 @@ def read_section(
         if len(words) >= _NUMBERS_PER_BATCH or end == count:
             start = end - len(words)
             numbers[start:end] = _parse_plain(words, form, integers) or [
-                parse_integer(word, role, section.line_of(n))
+                parse_integer(word, role, line_of(n))
                 if integers
-                else _parse_real_field(word, form, role, section.line_of(n))
+                else _parse_real_field(word, form, role, line_of(n))
                 for n, word in enumerate(words, start)
             ]
             words = []
-    return section
+    return numbers, line_of
 
 
 def _without_leftovers(line: bytes, count: int, width: int) -> bytes:

@@ -1,12 +1,10 @@
 """Reads a Harwell-Boeing or Rutherford-Boeing file: a matrix in compressed columns."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from cusparse_py._files.boeing_header import Header
-from cusparse_py._files.fortran_fields import Section, read_section
+from cusparse_py._files.fortran_fields import read_section
 from cusparse_py._files.numerals import check_index
 from cusparse_py._files.refusal import Refusal
 from cusparse_py._files.symmetry import with_mirror_images
@@ -17,29 +15,27 @@ from cusparse_py._files.triplets import Array, Triplets
 def read_harwell_boeing(text: Text) -> csr_array:
     header = Header(text)
     pointers = _read_pointers(text, header)
-    rows = _read_rows(text, header)
-    values = _read_values(text, header)
+    rows, line_of = read_section(
+        text, header.entries, header.formats[1], "row index", integers=True
+    )
+    if (outside := (rows < 1) | (rows > header.shape[0])).any():
+        at = int(outside.argmax())
+        check_index(int(rows[at]), header.shape[0], "row", line_of(at))
+    values = _read_values(text, header) if header.has_values else np.ones(header.entries)
     _skip_right_hand_sides(text, header)
     columns = np.repeat(np.arange(header.shape[1]), np.diff(pointers))
-    stored = Triplets(header.shape, rows.numbers - 1, columns, values)
-    return with_mirror_images(stored, header.symmetry, rows.line_of).to_csr()
+    stored = Triplets(header.shape, rows - 1, columns, values)
+    return with_mirror_images(stored, header.symmetry, line_of).to_csr()
 
 
 def _read_pointers(text: Text, header: Header) -> Array:
-    count = header.shape[1] + 1
-    section = read_section(text, count, header.formats[0], "column pointer", integers=True)
-    pointers = section.numbers
+    count, form = header.shape[1] + 1, header.formats[0]
+    pointers, line_of = read_section(text, count, form, "column pointer", integers=True)
     if pointers[0] != 1:
-        raise Refusal(
-            f"the first column pointer is {pointers[0]}, but pointers start at 1",
-            section.line_of(0),
-        )
+        raise Refusal(f"the first pointer is {pointers[0]}, but pointers start at 1", line_of(0))
     if (falls := pointers[1:] < pointers[:-1]).any():
-        at = int(falls.argmax())
-        raise Refusal(
-            f"the column pointers fall from {pointers[at]} to {pointers[at + 1]}",
-            section.line_of(at + 1),
-        )
+        at = int(falls.argmax()) + 1
+        raise Refusal(f"the pointers fall from {pointers[at - 1]} to {pointers[at]}", line_of(at))
     if pointers[-1] != header.entries + 1:
         raise Refusal(
             f"the column pointers cover {pointers[-1] - 1} entries, "
@@ -49,21 +45,11 @@ def _read_pointers(text: Text, header: Header) -> Array:
     return pointers
 
 
-def _read_rows(text: Text, header: Header) -> Section:
-    rows = read_section(text, header.entries, header.formats[1], "row index", integers=True)
-    if (outside := (rows.numbers < 1) | (rows.numbers > header.shape[0])).any():
-        at = int(outside.argmax())
-        check_index(int(rows.numbers[at]), header.shape[0], "row", rows.line_of(at))
-    return rows
-
-
 def _read_values(text: Text, header: Header) -> Array:
-    if not header.has_values:
-        return np.ones(header.entries)
     kind = header.dtype.kind
     count = header.entries * (2 if kind == "c" else 1)
-    section = read_section(text, count, header.formats[2], "value", integers=kind == "i")
-    return section.numbers.view(header.dtype)
+    parts, _ = read_section(text, count, header.formats[2], "value", integers=kind == "i")
+    return parts.view(header.dtype)
 
 
 def _skip_right_hand_sides(text: Text, header: Header) -> None:

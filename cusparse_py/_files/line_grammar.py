@@ -5,8 +5,6 @@ one bit in each line, so one NumPy operation advances all lines at once. A line 
 grammar loses its cursor. The technique is that of Parabix (parallel bit streams).
 """
 
-from __future__ import annotations
-
 from functools import reduce
 from operator import or_
 from typing import TypeAlias

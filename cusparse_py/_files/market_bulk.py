@@ -4,13 +4,11 @@ Fast parsers skip or accept what they should refuse, so they only see text prove
 numbers. Nothing here refuses a file: None means that the text must be read line by line.
 """
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +17,13 @@ from cusparse_py._files.market_header import Field, Header, Layout
 from cusparse_py._files.market_lines import Entries, LineNumbers, entry_lines
 from cusparse_py._files.numerals import FORTRAN_EXPONENTS
 
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
 _LEADING_PLUS = re.compile(rb"\+(?<!\S\+)(?=[\d.])")
 
 
 def as_plain(block: bytes, first_line: int, header: Header) -> tuple[bytes, LineNumbers] | None:
     """The block's entries as plain numbers and nothing else, and the line of each."""
-    reals = 0 if header.field is Field.INTEGER else len(header.value_roles)
-    integers = len(header.index_roles + header.value_roles) - reals
+    integers = len(header.roles if header.field is Field.INTEGER else header.index_roles)
+    reals = len(header.roles) - integers
     count = count_plain_lines(block, integers, reals)
     if count is None:
         block = _LEADING_PLUS.sub(b"", block.translate(FORTRAN_EXPONENTS))
@@ -43,8 +38,7 @@ def as_plain(block: bytes, first_line: int, header: Header) -> tuple[bytes, Line
 def parse_plain_block(block: bytes, header: Header) -> Entries | None:
     """Parse one block that `as_plain` made, on this thread."""
     words = block.split()
-    axes = len(header.index_roles)
-    stride = axes + len(header.value_roles)
+    axes, stride = len(header.index_roles), len(header.roles)
     kinds = [int] * axes + [int if header.field is Field.INTEGER else float] * (stride - axes)
     try:
         fields = [np.fromiter(map(kind, words[n::stride]), kind) for n, kind in enumerate(kinds)]
@@ -98,7 +92,7 @@ class _BlockStream(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
+    def readinto(self, buffer: Any) -> int:
         try:
             if size := self._block.readinto(buffer):
                 return size

@@ -1,11 +1,8 @@
 """The banner and the size line of a Matrix Market file."""
 
-from __future__ import annotations
-
 import re
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -41,55 +38,31 @@ class Field(StrEnum):
 
 
 _SYNONYMS = {"double": "real", "unsigned-integer": "integer"}
-_VALUE_ROLES = {
-    Field.REAL: ("value",),
-    Field.INTEGER: ("value",),
-    Field.COMPLEX: ("real part", "imaginary part"),
-    Field.PATTERN: (),
-}
+_VALUE_ROLES = {Field.COMPLEX: ("real part", "imaginary part"), Field.PATTERN: ()}
+_VALUE_TYPES = {Field.COMPLEX: "c16", Field.INTEGER: "i8"}
 
 
-@dataclass(frozen=True)
 class Header:
-    layout: Layout
-    field: Field
-    symmetry: Symmetry
-    shape: tuple[int, int]
-    entries: int
-    line: int
-
-    @property
-    def index_roles(self) -> tuple[str, ...]:
-        return ("row index", "column index") if self.layout is Layout.COORDINATE else ()
-
-    @property
-    def value_roles(self) -> tuple[str, ...]:
-        return _VALUE_ROLES[self.field]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype({Field.INTEGER: "i8", Field.COMPLEX: "c16"}.get(self.field, "f8"))
+    def __init__(self, text: Text) -> None:
+        """Read up to the first entry, refusing sizes that the file or memory cannot hold."""
+        self.layout, self.field, self.symmetry = _read_banner(text)
+        self.dtype = np.dtype(_VALUE_TYPES.get(self.field, "f8"))
+        self.index_roles = () if self.layout is Layout.ARRAY else ("row index", "column index")
+        self.roles = self.index_roles + _VALUE_ROLES.get(self.field, ("value",))
+        """What each number on an entry's line means."""
+        rows, columns, *promised = _read_sizes(text, self.layout)
+        self.shape, self.line = (rows, columns), text.line_number
+        self.entries = promised[0] if promised else _array_entries(rows, columns, self.symmetry)
+        self.symmetry.check_header(self.shape, self.field is not Field.PATTERN, self.line)
+        # A number takes at least a digit and a separator, but the last needs no line end.
+        text.require_length(2 * len(self.roles) * self.entries - 1, f"{self.entries} entries")
+        most_entries = self.symmetry.most_entries(self.entries)
+        require_room_for_matrix(self.shape, most_entries, self.dtype.itemsize, self.line)
 
 
 def may_have_banner(opening: bytes) -> bool:
     """Whether a banner is in sight, or may yet come after the comments."""
     return bool(_BANNER_LINE.search(opening) or _BEFORE_BANNER.fullmatch(opening))
-
-
-def read_header(text: Text) -> Header:
-    """Read up to the first entry, refusing sizes that the file or memory cannot hold."""
-    layout, field, symmetry = _read_banner(text)
-    shape, promised = _read_sizes(text, layout)
-    line = text.line_number
-    symmetry.check_header(shape, field is not Field.PATTERN, line)
-    entries = _array_entries(shape, symmetry) if promised is None else promised
-    header = Header(layout, field, symmetry, shape, entries, line)
-
-    # A number takes at least a digit and a separator, but the last needs no line end.
-    fewest_bytes = 2 * len(header.index_roles + header.value_roles) * entries - 1
-    text.require_length(fewest_bytes, f"{entries} entries")
-    require_room_for_matrix(shape, symmetry.most_entries(entries), header.dtype.itemsize, line)
-    return header
 
 
 def _read_banner(text: Text) -> tuple[Layout, Field, Symmetry]:
@@ -118,7 +91,7 @@ def _choose(choices: type[_Choice], word: bytes, line: int) -> _Choice:
         ) from None
 
 
-def _read_sizes(text: Text, layout: Layout) -> tuple[tuple[int, int], int | None]:
+def _read_sizes(text: Text, layout: Layout) -> list[int]:
     roles = ["number of rows", "number of columns"]
     if layout is Layout.COORDINATE:
         roles.append("number of entries")
@@ -130,12 +103,10 @@ def _read_sizes(text: Text, layout: Layout) -> tuple[tuple[int, int], int | None
     words = COMMENT.sub(b"", size_line).split()
     if len(words) != len(roles):
         raise Refusal(f"expected the sizes ({', '.join(roles)}), found {quote(size_line)}", line)
-    sizes = [parse_size(word, role, line) for word, role in zip(words, roles, strict=True)]
-    return (sizes[0], sizes[1]), sizes[2] if layout is Layout.COORDINATE else None
+    return [parse_size(word, role, line) for word, role in zip(words, roles, strict=True)]
 
 
-def _array_entries(shape: tuple[int, int], symmetry: Symmetry) -> int:
-    rows, columns = shape
+def _array_entries(rows: int, columns: int, symmetry: Symmetry) -> int:
     if symmetry is Symmetry.GENERAL:
         return rows * columns
     return rows * (rows - 1 if symmetry is Symmetry.SKEW else rows + 1) // 2

@@ -1,7 +1,5 @@
 """Parses Matrix Market entries one line at a time. This defines what is accepted and refused."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -24,8 +22,7 @@ class Entries(NamedTuple):
 def parse_line_by_line(
     block: bytes, first_line: int, header: Header
 ) -> tuple[Entries, LineNumbers]:
-    index_roles, value_roles = header.index_roles, header.value_roles
-    roles = index_roles + value_roles
+    index_roles, roles = header.index_roles, header.roles
     parse_value = parse_integer if header.field is Field.INTEGER else parse_real
     indices: list[int] = []
     numbers: list[float] = []
@@ -64,8 +61,7 @@ def entry_lines(block: bytes, first_line: int) -> tuple[list[bytes], Array]:
 
 
 def _wrong_word_count(text: bytes, line: int, header: Header) -> Refusal:
-    roles = header.index_roles + header.value_roles
-    found = len(text.split())
+    roles, found = header.roles, len(text.split())
     advice = ""
     if b"," in text or b";" in text:
         advice = "; separate numbers with spaces, not commas or semicolons"

@@ -1,20 +1,57 @@
-"""Reads a Matrix Market file."""
+"""Reads a Matrix Market file, by the fastest route that is safe for it."""
 
-from __future__ import annotations
+from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from cusparse_py._files.market_entries import read_entries
-from cusparse_py._files.market_header import Header, Layout, read_header
+from cusparse_py._files.market_bulk import as_plain, parse_plain_block, parse_plain_stream
+from cusparse_py._files.market_header import Header, Layout
+from cusparse_py._files.market_lines import Entries, LineNumbers, parse_line_by_line
+from cusparse_py._files.memory import has_room_for_threads, index_type, matrix_bytes
+from cusparse_py._files.refusal import Refusal
 from cusparse_py._files.symmetry import Symmetry, with_mirror_images
 from cusparse_py._files.text import Text
 from cusparse_py._files.triplets import Array, Triplets
 
+# Below this, importing SciPy's parser and starting its threads costs more than it saves.
+FEWEST_BULK_ENTRIES = 1000
+
+
+class _Tally:
+    """Counts entries against the header's promise, and remembers the line of each."""
+
+    def __init__(self, header: Header) -> None:
+        self.found = 0
+        self._header = header
+        self._blocks: list[LineNumbers] = []
+
+    def add(self, lines: LineNumbers) -> None:
+        self._blocks.append(lines)
+        self.found += len(lines)
+        promised = self._header.entries
+        if self.found > promised:
+            raise Refusal(
+                f"more entries than the {promised} that line {self._header.line} promises",
+                self.line_of(promised),
+            )
+
+    def close(self, last_line: int) -> None:
+        if self.found < self._header.entries:
+            raise Refusal(
+                f"the file ends after {self.found} of the {self._header.entries} entries "
+                f"that line {self._header.line} promises",
+                last_line,
+            )
+
+    def line_of(self, entry: int) -> int:
+        return int(next(islice(chain.from_iterable(self._blocks), entry, None)))
+
 
 def read_matrix_market(text: Text) -> csr_array:
-    header = read_header(text)
-    (indices, values), lines = read_entries(text, header)
+    header = Header(text)
+    (indices, values), lines = _read_entries(text, header)
     if header.layout is Layout.COORDINATE:
         stored = Triplets(header.shape, indices[0], indices[1], values)
         whole = with_mirror_images(stored, header.symmetry, lines.line_of)
@@ -36,3 +73,77 @@ def _array_positions(entries: Array, header: Header) -> tuple[Array, Array]:
     ends = np.cumsum(size - first_rows)
     columns = np.searchsorted(ends, entries, side="right")
     return size - (ends[columns] - entries), columns
+
+
+def _read_entries(text: Text, header: Header) -> tuple[Entries, _Tally]:
+    if header.entries >= FEWEST_BULK_ENTRIES:
+        if text.may_end_before(header.line + header.entries):
+            _require_lines(text, header)
+        # SciPy's parser hangs or aborts the process if only some of its threads can start.
+        if has_room_for_threads(matrix_bytes(header.shape, header.entries, header.dtype.itemsize)):
+            if result := _read_in_one_pass(text, header):
+                return result
+            _return_to_first_entry(text)
+    return _read_block_by_block(text, header)
+
+
+def _require_lines(text: Text, header: Header) -> None:
+    """Refuse a truncated file without parsing it."""
+    for _ in text.blocks():
+        pass
+    if (found := text.line_number - header.line) < header.entries:
+        raise Refusal(
+            f"the header promises {header.entries} entries, but only {found} lines follow it",
+            header.line,
+        )
+    _return_to_first_entry(text)
+
+
+def _return_to_first_entry(text: Text) -> None:
+    text.rewind()
+    Header(text)
+
+
+def _read_in_one_pass(text: Text, header: Header) -> tuple[Entries, _Tally] | None:
+    """Gives up on a number that is out of range, or that only the line-by-line parser reads."""
+    tally = _Tally(header)
+    reached_end = False
+
+    def plain_blocks() -> Iterator[bytes]:
+        nonlocal reached_end
+        for block, first_line in text.blocks():
+            plain = as_plain(block, first_line, header)
+            if plain is None:
+                # If the block is broken, say so now rather than after a second pass.
+                parse_line_by_line(block, first_line, header)
+                return
+            tally.add(plain[1])
+            yield plain[0]
+        tally.close(text.line_number)
+        reached_end = True
+
+    entries = parse_plain_stream(plain_blocks(), header)
+    return (entries, tally) if entries and reached_end else None
+
+
+def _read_block_by_block(text: Text, header: Header) -> tuple[Entries, _Tally]:
+    index = index_type(*header.shape)
+    indices = tuple(np.empty(header.entries, dtype=index) for _ in header.index_roles)
+    values = np.empty(header.entries, dtype=header.dtype)
+    tally = _Tally(header)
+    for block, first_line in text.blocks():
+        entries, lines = _parse_block(block, first_line, header)
+        start = tally.found
+        tally.add(lines)
+        for whole, part in zip((*indices, values), (*entries.indices, entries.values), strict=True):
+            whole[start : tally.found] = part
+    tally.close(text.line_number)
+    return Entries(indices, values), tally
+
+
+def _parse_block(block: bytes, first_line: int, header: Header) -> tuple[Entries, LineNumbers]:
+    if header.entries >= FEWEST_BULK_ENTRIES and (plain := as_plain(block, first_line, header)):
+        plain_block, lines = plain
+        if entries := parse_plain_block(plain_block, header):
+            return entries, lines
+    return parse_line_by_line(block, first_line, header)

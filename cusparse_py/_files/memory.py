@@ -1,7 +1,5 @@
 """Refuses sizes that memory cannot hold, before anything is allocated for them."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """Reads what scipy.sparse.save_npz writes, with the checks that load_npz leaves out."""
 
-from __future__ import annotations
-
 import math
 import zipfile
 from typing import IO, Any

@@ -1,7 +1,5 @@
 """Reads one number strictly: the whole word is the number, and its type can hold it."""
 
-from __future__ import annotations
-
 import math
 import re
 

@@ -1,7 +1,5 @@
 """Tells a file's format from its content, and hands it to the right reader."""
 
-from __future__ import annotations
-
 import io
 import json
 import os
@@ -73,7 +71,7 @@ def _read(stream: IO[bytes], most_bytes: int, limit: int, layers: int) -> csr_ar
 
 
 def _read_text(text: Text) -> csr_array:
-    text.skip_blank_lines()
+    text.skip()
     opening = text.opening()
     if not opening:
         raise Refusal("the file is empty")

@@ -1,13 +1,13 @@
 """The error that the readers raise, before the file's name is put in front of it."""
 
-from __future__ import annotations
-
 import errno
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+LineOf = Callable[[int], int]
+"""Gives the line on which the n-th number or entry stands."""
 _LONGEST_QUOTE = 80
 
 

@@ -1,13 +1,10 @@
 """Fills in the triangle that a symmetric, skew-symmetric or Hermitian file leaves out."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from enum import StrEnum
 
 import numpy as np
 
-from cusparse_py._files.refusal import Refusal
+from cusparse_py._files.refusal import LineOf, Refusal
 from cusparse_py._files.triplets import Array, Triplets
 
 
@@ -27,10 +24,8 @@ class Symmetry(StrEnum):
         return stored if self is Symmetry.GENERAL else 2 * stored
 
 
-def with_mirror_images(
-    stored: Triplets, symmetry: Symmetry, line_of: Callable[[int], int]
-) -> Triplets:
-    """All entries of the matrix. `line_of` gives the line of the n-th stored entry."""
+def with_mirror_images(stored: Triplets, symmetry: Symmetry, line_of: LineOf) -> Triplets:
+    """All entries of the matrix."""
     if symmetry is Symmetry.GENERAL:
         return stored
     rows, columns, values = stored.rows, stored.columns, stored.values

@@ -1,7 +1,5 @@
 """Finds the matrix in a tar archive, and reads it without unpacking anything to disk."""
 
-from __future__ import annotations
-
 import io
 import re
 import tarfile

@@ -1,7 +1,5 @@
 """Hands out a text file as numbered lines, or blocks of them, in UTF-8 with LF line ends."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterator
@@ -64,7 +62,7 @@ class Text:
 
     def next_line(self) -> bytes | None:
         """The next line that is not blank, without its end, or None when there is none."""
-        self.skip_blank_lines()
+        self.skip()
         if not self._load():
             return None
         start = self._position
@@ -84,14 +82,11 @@ class Text:
             self.line_number += _count_newlines(block)
             yield block, first_line
 
-    def skip_blank_lines(self) -> None:
-        self.skip(_BLANKS)
-
     def skip_comments(self) -> None:
         self.skip(_BLANKS_AND_COMMENTS)
 
-    def skip(self, filler: re.Pattern[bytes]) -> None:
-        """Consume the whole lines that `filler` matches."""
+    def skip(self, filler: re.Pattern[bytes] = _BLANKS) -> None:
+        """Consume the whole lines that `filler` matches: by default, blank ones."""
         while self._load():
             found = filler.match(self._block, self._position)
             end = self._block.rfind(b"\n", self._position, found.end() if found else 0) + 1

@@ -1,7 +1,5 @@
 """Turns checked triplets into canonical CSR."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import pytest
 
-from cusparse_py._files import market_entries, text
+from cusparse_py._files import matrix_market, text
 from tests.files.support import Reader
 
 
@@ -18,9 +18,9 @@ def every_route(request):
     """Sends small files down the routes that large ones take."""
     with pytest.MonkeyPatch.context() as patch:
         if "bulk" in request.param:
-            patch.setattr(market_entries, "FEWEST_BULK_ENTRIES", 1)
+            patch.setattr(matrix_market, "FEWEST_BULK_ENTRIES", 1)
         if "without threads" in request.param:
-            patch.setattr(market_entries, "has_room_for_threads", lambda _: False)
+            patch.setattr(matrix_market, "has_room_for_threads", lambda _: False)
         if "tiny" in request.param:
             patch.setattr(text, "BLOCK_SIZE", 17)
         yield

@@ -9,7 +9,7 @@ import re
 import numpy as np
 import pytest
 
-from cusparse_py._files import market_entries
+from cusparse_py._files import matrix_market
 from cusparse_py._files.line_grammar import count_plain_lines
 from tests.files.support import market
 
@@ -83,8 +83,8 @@ def test_routes_agree_on_mutated_files(reader, monkeypatch, kind, lines):
             mutated[at : at + rng.randint(0, 1)] = rng.choices(b"0199.eEd+- \t\n\r\f%#,\0", k=1)
         results = []
         for fewest_bulk_entries, threads in ((1, True), (1, False), (1000, False)):
-            monkeypatch.setattr(market_entries, "has_room_for_threads", lambda _, t=threads: t)
-            monkeypatch.setattr(market_entries, "FEWEST_BULK_ENTRIES", fewest_bulk_entries)
+            monkeypatch.setattr(matrix_market, "has_room_for_threads", lambda _, t=threads: t)
+            monkeypatch.setattr(matrix_market, "FEWEST_BULK_ENTRIES", fewest_bulk_entries)
             matrix = reader.read_or_none(head + mutated)
             results.append(None if matrix is None else matrix.toarray())
         for result in results[:2]:

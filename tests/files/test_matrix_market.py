@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import random_array
 
-from cusparse_py._files import market_entries, read_sparse, text
+from cusparse_py._files import matrix_market, read_sparse, text
 from tests.files.support import KINDS, SMALL, SMALL_MARKET, market, matrices, seeded
 
 REAL = "coordinate real general"
@@ -216,8 +216,8 @@ class TestLargeFile:
         self.lines = self.path.read_text().splitlines(keepends=True)
 
     def test_common_spellings_stay_on_the_fast_route(self, reader, monkeypatch):
-        monkeypatch.delattr(market_entries, "parse_line_by_line")
-        monkeypatch.delattr(market_entries, "_read_block_by_block")
+        monkeypatch.delattr(matrix_market, "parse_line_by_line")
+        monkeypatch.delattr(matrix_market, "_read_block_by_block")
         assert read_sparse(self.path).indices.dtype == np.int32
         head, body = "".join(self.lines[:3]), "".join(self.lines[3:])
         for spelled in (
@@ -242,13 +242,13 @@ class TestLargeFile:
         reader.gives("".join(self.lines[:-1]) + f"{row} {column} nan\n", expected)
 
     def test_truncation_is_refused_without_parsing(self, reader, monkeypatch):
-        monkeypatch.delattr(market_entries, "as_plain")
+        monkeypatch.delattr(matrix_market, "as_plain")
         reader.refuses("".join(self.lines[:-1]), "20000 entries, but only 19999 lines", 3)
 
     def test_interruption_reaches_the_caller(self, monkeypatch):
         def interrupt(*_):
             raise KeyboardInterrupt
 
-        monkeypatch.setattr(market_entries, "as_plain", interrupt)
+        monkeypatch.setattr(matrix_market, "as_plain", interrupt)
         with pytest.raises(KeyboardInterrupt):
             read_sparse(self.path)
