@@ -35,31 +35,14 @@ def as_plain(block: bytes, first_line: int, header: Header) -> tuple[bytes, Line
     return (block, lines) if not block or count_plain_lines(block, integers, reals) else None
 
 
-def parse_plain_block(block: bytes, header: Header) -> Entries | None:
-    """Parse one block that `as_plain` made, on this thread."""
-    words = block.split()
-    axes, stride = len(header.index_roles), len(header.roles)
-    kinds = [int] * axes + [int if header.field is Field.INTEGER else float] * (stride - axes)
-    try:
-        fields = [np.fromiter(map(kind, words[n::stride]), kind) for n, kind in enumerate(kinds)]
-    except (ValueError, OverflowError):
-        return None
-    indices, parts = fields[:axes], fields[axes:]
-    for index, size in zip(indices, header.shape[:axes], strict=True):
-        if ((index < 1) | (index > size)).any():
-            return None
-    values = np.column_stack(parts or [np.ones(indices[0].size)]).view(header.dtype).ravel()
-    return _unless_overflowed(Entries(tuple(index - 1 for index in indices), values))
-
-
-def parse_plain_stream(blocks: Iterable[bytes], header: Header) -> Entries | None:
-    """Parse all the file's entries with SciPy, from blocks that `as_plain` made.
+def parse_plain(blocks: Iterable[bytes], count: int, header: Header) -> Entries | None:
+    """Parse `count` entries with SciPy, from blocks that `as_plain` made.
 
     SciPy's threads work on earlier blocks while this thread produces the next.
     """
     from scipy.io import mmread  # Slow to import, and small files do without it.
 
-    (rows, columns), count = header.shape, header.entries
+    rows, columns = header.shape
     sizes = f"{count} 1" if header.layout is Layout.ARRAY else f"{rows} {columns} {count}"
     preamble = f"%%MatrixMarket matrix {header.layout} {header.field} general\n{sizes}\n"
     stream = _BlockStream(chain([preamble.encode()], blocks))
@@ -72,11 +55,9 @@ def parse_plain_stream(blocks: Iterable[bytes], header: Header) -> Entries | Non
     if parsed is None:
         return None
     if isinstance(parsed, np.ndarray):
-        return _unless_overflowed(Entries((), parsed.ravel()))
-    return _unless_overflowed(Entries(parsed.coords, parsed.data))
-
-
-def _unless_overflowed(entries: Entries) -> Entries | None:
+        entries = Entries((), parsed.ravel())
+    else:
+        entries = Entries(parsed.coords, parsed.data)
     # Plain text has no "inf", but both parsers read 1e999 as one.
     return entries if np.isfinite(entries.values).all() else None
 

@@ -9,8 +9,8 @@ import numpy as np
 from cusparse_py._files.memory import require_room_for_matrix
 from cusparse_py._files.numerals import parse_size
 from cusparse_py._files.refusal import Refusal, quote
-from cusparse_py._files.symmetry import Symmetry
 from cusparse_py._files.text import Text
+from cusparse_py._files.triplets import Symmetry
 
 EXAMPLE_BANNER = "'%%MatrixMarket matrix coordinate real general'"
 
@@ -71,6 +71,8 @@ def _read_banner(text: Text) -> tuple[Layout, Field, Symmetry]:
     line = text.line_number
     found = _AFTER_BANNER.match(banner)
     words = COMMENT.sub(b"", found[1]).lower().split() if found else []
+    if words[:1] == [b"vector"]:
+        raise Refusal("'vector' files are not read; save it as a matrix of one column", line)
     if len(words) != 4 or words[0] != b"matrix":
         raise Refusal(f"expected a banner like {EXAMPLE_BANNER}, found {quote(banner)}", line)
     layout = _choose(Layout, words[1], line)

@@ -6,14 +6,13 @@ from itertools import chain, islice
 import numpy as np
 from scipy.sparse import csr_array
 
-from cusparse_py._files.market_bulk import as_plain, parse_plain_block, parse_plain_stream
+from cusparse_py._files.market_bulk import as_plain, parse_plain
 from cusparse_py._files.market_header import Header, Layout
 from cusparse_py._files.market_lines import Entries, LineNumbers, parse_line_by_line
 from cusparse_py._files.memory import has_room_for_threads, index_type, matrix_bytes
 from cusparse_py._files.refusal import Refusal
-from cusparse_py._files.symmetry import Symmetry, with_mirror_images
 from cusparse_py._files.text import Text
-from cusparse_py._files.triplets import Array, Triplets
+from cusparse_py._files.triplets import Array, Symmetry, Triplets, with_mirror_images
 
 # Below this, importing SciPy's parser and starting its threads costs more than it saves.
 FEWEST_BULK_ENTRIES = 1000
@@ -76,15 +75,16 @@ def _array_positions(entries: Array, header: Header) -> tuple[Array, Array]:
 
 
 def _read_entries(text: Text, header: Header) -> tuple[Entries, _Tally]:
-    if header.entries >= FEWEST_BULK_ENTRIES:
-        if text.may_end_before(header.line + header.entries):
-            _require_lines(text, header)
-        # SciPy's parser hangs or aborts the process if only some of its threads can start.
-        if has_room_for_threads(matrix_bytes(header.shape, header.entries, header.dtype.itemsize)):
-            if result := _read_in_one_pass(text, header):
-                return result
-            _return_to_first_entry(text)
-    return _read_block_by_block(text, header)
+    is_large = header.entries >= FEWEST_BULK_ENTRIES
+    if is_large and text.may_end_before(header.line + header.entries):
+        _require_lines(text, header)
+    needed = matrix_bytes(header.shape, header.entries, header.dtype.itemsize)
+    # SciPy's parser hangs or aborts the process if only some of its threads can start.
+    if in_bulk := is_large and has_room_for_threads(needed):
+        if result := _read_in_one_pass(text, header):
+            return result
+        _return_to_first_entry(text)
+    return _read_block_by_block(text, header, in_bulk)
 
 
 def _require_lines(text: Text, header: Header) -> None:
@@ -122,28 +122,24 @@ def _read_in_one_pass(text: Text, header: Header) -> tuple[Entries, _Tally] | No
         tally.close(text.line_number)
         reached_end = True
 
-    entries = parse_plain_stream(plain_blocks(), header)
+    entries = parse_plain(plain_blocks(), header.entries, header)
     return (entries, tally) if entries and reached_end else None
 
 
-def _read_block_by_block(text: Text, header: Header) -> tuple[Entries, _Tally]:
+def _read_block_by_block(text: Text, header: Header, in_bulk: bool) -> tuple[Entries, _Tally]:
     index = index_type(*header.shape)
     indices = tuple(np.empty(header.entries, dtype=index) for _ in header.index_roles)
     values = np.empty(header.entries, dtype=header.dtype)
     tally = _Tally(header)
     for block, first_line in text.blocks():
-        entries, lines = _parse_block(block, first_line, header)
+        plain = as_plain(block, first_line, header) if in_bulk else None
+        if plain and plain[0] and (entries := parse_plain([plain[0]], len(plain[1]), header)):
+            lines = plain[1]
+        else:
+            entries, lines = parse_line_by_line(block, first_line, header)
         start = tally.found
         tally.add(lines)
         for whole, part in zip((*indices, values), (*entries.indices, entries.values), strict=True):
             whole[start : tally.found] = part
     tally.close(text.line_number)
     return Entries(indices, values), tally
-
-
-def _parse_block(block: bytes, first_line: int, header: Header) -> tuple[Entries, LineNumbers]:
-    if header.entries >= FEWEST_BULK_ENTRIES and (plain := as_plain(block, first_line, header)):
-        plain_block, lines = plain
-        if entries := parse_plain_block(plain_block, header):
-            return entries, lines
-    return parse_line_by_line(block, first_line, header)

@@ -67,15 +67,13 @@ def available_bytes() -> int:
 
 def _machine_room() -> Iterator[int]:
     # With overcommit, an allocation beyond this succeeds and the kernel kills the process later.
-    free = _number_in(_PROC / "meminfo", "MemAvailable:")
-    if free is not None:
+    if (free := _number_in(_PROC / "meminfo", "MemAvailable:")) is not None:
         yield 1024 * (free + (_number_in(_PROC / "meminfo", "SwapFree:") or 0))
 
 
 def _process_room() -> Iterator[int]:
     for limit_name, usage_name in (("Max address space", "VmSize:"), ("Max data size", "VmData:")):
-        limit = _number_in(_PROC / "self/limits", limit_name)
-        if limit is not None:
+        if (limit := _number_in(_PROC / "self/limits", limit_name)) is not None:
             yield limit - 1024 * (_number_in(_PROC / "self/status", usage_name) or 0)
 
 
@@ -86,8 +84,7 @@ def _container_room() -> Iterator[int]:
         )
         for level in (Path(group), *Path(group).parents):
             folder = _CGROUPS / hierarchy / level
-            limit = _number_in(folder / limit_file, "")
-            if limit is not None:
+            if (limit := _number_in(folder / limit_file, "")) is not None:
                 yield limit - (_number_in(folder / "memory.stat", usage_name) or 0)
 
 

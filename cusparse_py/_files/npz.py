@@ -1,8 +1,8 @@
 """Reads what scipy.sparse.save_npz writes, with the checks that load_npz leaves out."""
 
 import math
-import zipfile
 from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 from numpy.lib import format as npy
@@ -13,56 +13,48 @@ from cusparse_py._files.memory import require_room, require_room_for_matrix
 from cusparse_py._files.refusal import Refusal, refusing_damage
 from cusparse_py._files.triplets import Triplets
 
+ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 _INTEGER_ARRAYS = ("shape", "indices", "indptr", "row", "col", "coords", "offsets")
 _ARRAYS = ("data", "format", "_is_array", *_INTEGER_ARRAYS)
 
 
-def is_zip(opening: bytes) -> bool:
-    return opening.startswith((b"PK\x03\x04", b"PK\x05\x06"))
-
-
 def read_npz(stream: IO[bytes]) -> csr_array:
     with refusing_damage("the .npz file", unless=MemoryError), NpzFile(stream) as arrays:
-        sizes = _checked_sizes(arrays.zip)
-        if sizes["shape"] != 2:
-            raise Refusal(f"the array is {sizes['shape']}-dimensional, but a matrix has 2 axes")
-        rows, columns = arrays["shape"].tolist()
-        require_room_for_matrix((rows, columns), sizes["data"], value_size=1)
+        headers = _checked_headers(ZipFile(stream))
+        (axes, _), (entries, value_size) = headers["shape"], headers["data"]
+        if axes != 2:
+            raise Refusal(f"the array is {axes}-dimensional, but a matrix has 2 dimensions")
+        require_room_for_matrix(tuple(arrays["shape"].tolist()), entries, value_size)
         stream.seek(0)
         matrix: Any = load_npz(stream)
-        require_room_for_matrix(matrix.shape, sizes["data"], matrix.dtype.itemsize)
         # load_npz drops the entries beyond the last pointer, and wraps offsets to 32 bits.
-        if matrix.data.size != sizes["data"]:
-            raise Refusal(f"'indptr' covers {matrix.data.size} of the {sizes['data']} values")
+        if matrix.data.size != entries:
+            raise Refusal(f"'indptr' covers {matrix.data.size} of the {entries} values")
         if matrix.format == "dia" and (matrix.offsets != arrays["offsets"]).any():
             raise Refusal("'offsets' names a diagonal far outside the matrix")
         triplets = _triplets_of(matrix)
     return triplets.to_csr()
 
 
-def _checked_sizes(archive: zipfile.ZipFile) -> dict[str, int]:
-    """The number of elements in each array, before any is loaded."""
-    members = [info for info in archive.infolist() if _array_name(info) in _ARRAYS]
-    require_room(sum(info.file_size for info in members), "the archive's content")
-    sizes = {_array_name(info): _checked_size(archive, info) for info in members}
-    if len(sizes) < len(members):
+def _checked_headers(archive: ZipFile) -> dict[str, tuple[int, int]]:
+    """The number and size of each array's elements, before any is loaded."""
+    named = [(info.filename.removesuffix(".npy"), info) for info in archive.infolist()]
+    members = [(name, info) for name, info in named if name in _ARRAYS]
+    require_room(sum(info.file_size for _, info in members), "the archive's content")
+    headers = {name: _checked_header(archive, name, info) for name, info in members}
+    if len(headers) < len(members):
         raise Refusal("the zip archive has two arrays of one name")
-    if missing := sorted({"data", "format", "shape"} - sizes.keys()):
+    if missing := sorted({"data", "format", "shape"} - headers.keys()):
         raise Refusal(
             f"the zip archive has no array '{missing[0]}', so scipy.sparse.save_npz did not "
             f"write it; it holds {', '.join(archive.namelist()[:8]) or 'nothing'}"
         )
-    return sizes
+    return headers
 
 
-def _array_name(info: zipfile.ZipInfo) -> str:
-    return info.filename.removesuffix(".npy")
-
-
-def _checked_size(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> int:
-    name = _array_name(info)
+def _checked_header(archive: ZipFile, name: str, info: ZipInfo) -> tuple[int, int]:
     # NumPy uses no other method, and zipfile expands the others without a bound.
-    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+    if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         raise Refusal(f"'{name}' is compressed with a method other than deflate")
     with archive.open(info) as member:
         is_first_version = npy.read_magic(member) == (1, 0)
@@ -81,7 +73,7 @@ def _checked_size(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> int:
             f"'data' has type {dtype}; save it as bool, integers, float32, float64, complex64 "
             "or complex128"
         )
-    return math.prod(shape)
+    return math.prod(shape), dtype.itemsize
 
 
 def _triplets_of(matrix: Any) -> Triplets:
@@ -94,10 +86,9 @@ def _triplets_of(matrix: Any) -> Triplets:
         matrix.check_format(full_check=True)
     if matrix.format == "bsr" and np.remainder(matrix.shape, matrix.blocksize).any():
         raise Refusal(f"blocks of {matrix.blocksize} do not tile the shape {matrix.shape}")
-    # Even with no block stored, SciPy would build the indices of one, however large.
-    entries = (
-        matrix.tocoo(copy=False) if matrix.nnz else coo_array(matrix.shape, dtype=matrix.dtype)
-    )
+    if not matrix.nnz:  # SciPy would still build the indices of one block, however large.
+        matrix = coo_array(matrix.shape, dtype=matrix.dtype)
+    entries = matrix.tocoo(copy=False)
     return Triplets(matrix.shape, entries.row, entries.col, entries.data)
 
 

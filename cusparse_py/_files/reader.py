@@ -8,14 +8,12 @@ from typing import IO
 
 from scipy.sparse import csr_array
 
-from cusparse_py._files.boeing_header import has_type_line
-from cusparse_py._files.compression import decompressed, expansion_limit, is_compressed
-from cusparse_py._files.harwell_boeing import read_harwell_boeing
+from cusparse_py._files import archives
+from cusparse_py._files.harwell_boeing import has_type_line, read_harwell_boeing
 from cusparse_py._files.market_header import EXAMPLE_BANNER, may_have_banner
 from cusparse_py._files.matrix_market import read_matrix_market
-from cusparse_py._files.npz import is_zip, read_npz
+from cusparse_py._files.npz import ZIP_SIGNATURES, read_npz
 from cusparse_py._files.refusal import Refusal, quote
-from cusparse_py._files.tar_archive import is_tar, read_tar
 from cusparse_py._files.text import Text
 
 _MOST_LAYERS = 3
@@ -43,7 +41,7 @@ def read_sparse(path: str | os.PathLike[str]) -> csr_array:
         if not stat.S_ISREG(status.st_mode) and not stat.S_ISDIR(status.st_mode):
             raise Refusal("not a regular file; save the data to a file first")
         with open(name, "rb") as stream:
-            return _read(stream, status.st_size, expansion_limit(status.st_size), layers=0)
+            return _read(stream, status.st_size, archives.expansion_limit(status.st_size), layers=0)
     except Refusal as refusal:
         raise ValueError(refusal.describe(name)) from None
     except MemoryError:
@@ -55,12 +53,12 @@ def _read(stream: IO[bytes], most_bytes: int, limit: int, layers: int) -> csr_ar
         raise Refusal(f"more than {_MOST_LAYERS} layers of archives and compression")
     opening = stream.read(512)
     stream.seek(0)
-    if is_tar(opening):
-        return read_tar(stream, lambda member, size: _read(member, size, limit, layers + 1))
-    if is_compressed(opening):
-        with decompressed(stream, opening, limit) as content:
+    if archives.is_tar(opening):
+        return archives.read_tar(stream, lambda file, size: _read(file, size, limit, layers + 1))
+    if archives.is_compressed(opening):
+        with archives.decompressed(stream, opening, limit) as content:
             return _read(content, limit, limit, layers + 1)
-    if is_zip(opening):
+    if opening.startswith(ZIP_SIGNATURES):
         return read_npz(stream)
     for signature, kind in _OTHER_FORMATS.items():
         if opening.startswith(signature):

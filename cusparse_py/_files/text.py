@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from typing import IO, cast
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Text:
         """A hint from the undecoded bytes, which takes a tenth of the time of parsing them."""
         if not self._is_plain_file:
             return False  # Counting would decompress it twice.
-        raw = self._stream.buffer
+        raw = cast(IO[bytes], self._stream.buffer)
         resume_at = raw.tell()
         raw.seek(0)
         newlines = sum(map(_count_newlines, iter(lambda: raw.read(1 << 18), b"")))

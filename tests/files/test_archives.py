@@ -9,7 +9,7 @@ import tarfile
 import numpy as np
 import pytest
 
-from cusparse_py._files import compression, read_sparse, tar_archive
+from cusparse_py._files import archives, read_sparse
 from tests.files.support import SMALL, SMALL_MARKET, market, tar_of
 
 MATRIX = SMALL_MARKET.encode()
@@ -122,7 +122,7 @@ class TestEveryRoute:
 def test_bomb_is_stopped(reader, monkeypatch, content):
     bomb = gzip.compress(content)
     reader.gives(bomb, SMALL)
-    monkeypatch.setattr(compression, "ALWAYS_ALLOWED_BYTES", 1 << 16)
+    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 1 << 16)
     reader.refuses(bomb, "decompression bomb")
 
 
@@ -131,7 +131,7 @@ def test_endless_line_is_refused(reader):
 
 
 def test_endless_archive_is_refused(reader, monkeypatch):
-    monkeypatch.setattr(tar_archive, "MOST_MEMBERS", 2)
+    monkeypatch.setattr(archives, "MOST_MEMBERS", 2)
     reader.refuses(PACKED["tar"], "more than 2 members")
 
 

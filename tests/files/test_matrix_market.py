@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import random_array
 
+import cusparse_py as cs
 from cusparse_py._files import matrix_market, read_sparse, text
 from tests.files.support import KINDS, SMALL, SMALL_MARKET, market, matrices, seeded
 
@@ -113,7 +114,7 @@ BROKEN = [
     (market("coordinate quaternion general", "2 2 0"), "field 'quaternion'", 1),
     (market("coordinate real", "2 2 0"), "expected a banner", 1),
     (market("coordinate real general symmetric", "2 2 0"), "expected a banner", 1),
-    (SMALL_MARKET.replace("matrix", "vector"), "expected a banner", 1),
+    (SMALL_MARKET.replace("matrix", "vector"), "'vector' files are not read", 1),
     ("Title\n" + SMALL_MARKET, "banner", 1),
     ("% no banner\n2 2 0\n", "banner", None),
     (market(REAL, "% note"), "ends before", 2),
@@ -201,6 +202,15 @@ class TestEveryRoute:
     def test_split_crlf_counts_as_one_line_end(self, reader):
         lines = ["1 1 1"] * 40 + ["1 1 x"]
         reader.refuses(market(REAL, "1 1 41", *lines).replace("\n", "\r\n"), "'x'", 43)
+
+
+def test_limit_on_sides_is_that_of_a_sparse_matrix(tmp_path):
+    path = tmp_path / "wide.mtx"
+    path.write_text(market(REAL, f"1 {2**59 - 1} 0"))
+    assert cs.read_matrix(path, device="cpu").shape == (1, 2**59 - 1)
+    path.write_text(market(REAL, f"1 {2**59} 0"))
+    with pytest.raises(ValueError, match=r"wide\.mtx, line 2: .* 2\*\*59"):
+        cs.read_matrix(path, device="cpu")
 
 
 class TestLargeFile:
