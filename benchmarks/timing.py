@@ -25,7 +25,7 @@ class Timing(NamedTuple):
 
 def wait_for(device: cs.Device) -> None:
     if device.index is not None:
-        from cusparse_py._backends.cuda.driver import call, cu
+        from cusparse_py._backends.cuda.device.driver import call, cu
 
         with backend_for(device).activate(device):
             call(cu.cuCtxSynchronize)

@@ -6,7 +6,14 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
+from ._names import public
 
+INSTALL_REMEDY = (
+    'In a clone of cusparse_py, run: pip install ".[cu13]" (or ".[cu12]" for a driver before 580)'
+)
+
+
+@public
 class CusparseError(RuntimeError):
     """A cuSPARSE function returned a status other than success."""
 
@@ -25,14 +32,31 @@ class CusparseMemoryError(CusparseError, MemoryError):
     """cuSPARSE could not allocate memory."""
 
 
+@public
 class CudaUnavailableError(RuntimeError):
     """The driver, a GPU or one of NVIDIA's libraries is missing or unusable."""
 
 
+class NoGpuError(CudaUnavailableError):
+    """There is no GPU at all, as opposed to one that cannot be used."""
+
+
+class DriverError(RuntimeError):
+    """A call to the CUDA driver failed."""
+
+
+class ElementTypeError(TypeError):
+    """Lets an operation add its own name and its other operand's type."""
+
+    found: str
+
+
+@public
 class FunctionUnavailableError(RuntimeError):
     """The loaded cuSPARSE does not have the function that was called."""
 
 
+@public
 class ZeroPivotError(LinAlgError):
     """A pivot or diagonal entry is zero or missing. `row` counts from 0."""
 

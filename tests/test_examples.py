@@ -3,13 +3,13 @@ import runpy
 import numpy as np
 import pytest
 
-from cusparse_py import _placement
+from cusparse_py._interop import placement
 from tests.support import ROOT
 
 
 @pytest.fixture
 def run(device, monkeypatch):
-    monkeypatch.setattr(_placement, "best_device", lambda: device)
+    monkeypatch.setattr(placement, "best_device", lambda: device)
     return lambda name: runpy.run_path(str(ROOT / "examples" / name))
 
 

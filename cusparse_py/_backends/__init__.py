@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._availability import require_driver
-from .._devices import Device
+from .._core.availability import require_driver
+from .._core.devices import Device
 
 if TYPE_CHECKING:
-    from .interface import Backend
+    from .._core.interface import Backend
 
 _loaded: dict[bool, Backend] = {}
 

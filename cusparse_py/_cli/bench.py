@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .._devices import CPU, Device
-from .._matrix import SparseMatrix, read_matrix
-from .._placement import place
-from .._transfer import to_device
+from .._api.matrix import SparseMatrix, read_matrix
+from .._api.transfer import to_device
+from .._core.devices import CPU, Device
+from .._interop.placement import place
 from .info import describe
 from .messages import EXPECTED_ERRORS, complain, one_line, progress
 from .samples import poisson

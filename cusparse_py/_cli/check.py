@@ -10,13 +10,13 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from .._devices import CPU, Device
-from .._dtypes import MAIN_TYPES, Dtype
-from .._matrix import SparseMatrix
-from .._placement import place
-from .._products import SpMVPlan, sddmm, spmm, spmv
-from .._solvers import TriangularSolver, ic0, ilu0, solve_tridiagonal
-from .._transfer import to_device
+from .._api.matrix import SparseMatrix
+from .._api.products import SpMVPlan, sddmm, spmm, spmv
+from .._api.solvers import TriangularSolver, ic0, ilu0, solve_tridiagonal
+from .._api.transfer import to_device
+from .._core.devices import CPU, Device
+from .._core.dtypes import MAIN_TYPES, Dtype
+from .._interop.placement import place
 from . import info
 from .messages import one_line, progress
 from .samples import poisson

@@ -8,10 +8,10 @@ import platform
 from collections.abc import Callable
 
 from .. import __version__, _runtime
-from .._availability import INSTALL_REMEDY, require_driver, require_gpu
 from .._backends.cpu.threads import thread_limit
-from .._devices import Device
-from .._errors import CudaUnavailableError
+from .._core.availability import require_driver, require_gpu
+from .._core.devices import Device
+from .._errors import INSTALL_REMEDY, CudaUnavailableError
 from .messages import one_line
 
 
@@ -29,7 +29,7 @@ def _cusparse() -> str:
 
 def _driver() -> str:
     require_driver()
-    from .._backends.cuda.driver import call, cu
+    from .._backends.cuda.device.driver import call, cu
 
     version = call(cu.cuDriverGetVersion)
     return f"supports CUDA {version // 1000}.{version % 1000 // 10}"
@@ -37,7 +37,7 @@ def _driver() -> str:
 
 def _nvrtc() -> str:
     _package("cuda-bindings")
-    from .._backends.cuda.compiler import nvrtc_version
+    from .._backends.cuda.device.compiler import nvrtc_version
 
     return ".".join(map(str, nvrtc_version()))
 
@@ -54,8 +54,8 @@ def describe(device: Device) -> str:
     if device.index is None:
         threads = thread_limit()
         return f"{_processor()}, {threads} thread{'s' * (threads > 1)}"
-    from .._backends.cuda.context import context_of
-    from .._backends.cuda.driver import call, cu
+    from .._backends.cuda.device.context import context_of
+    from .._backends.cuda.device.driver import call, cu
 
     require_gpu(device.index)
     raw = call(cu.cuDeviceGet, device.index)
@@ -67,7 +67,7 @@ def describe(device: Device) -> str:
 
 def _gpu_count() -> int:
     require_driver()
-    from .._backends.cuda.context import gpu_count
+    from .._backends.cuda.device.context import gpu_count
 
     return gpu_count()
 

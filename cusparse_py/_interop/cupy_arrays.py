@@ -6,10 +6,10 @@ from typing import Any
 
 import cupy
 
-from .._backends.interface import Array, StreamRef
-from .._devices import Backend, Device, gpu
-from .._dlpack import Description
-from .._dtypes import Dtype, require_storable
+from .._core.devices import Backend, Device, gpu
+from .._core.dlpack import Description
+from .._core.dtypes import Dtype, require_storable
+from .._core.interface import Array, StreamRef
 from .library import Glance, Library, refuse_hip
 from .protocols import exchange
 

@@ -6,10 +6,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._backends.interface import Array, StreamRef
-from .._device_array import DeviceArray, HostArray
-from .._devices import CPU, Backend, Device
-from .._dtypes import Dtype
+from .._core.arrays import DeviceArray, HostArray
+from .._core.devices import CPU, Backend, Device
+from .._core.dtypes import Dtype
+from .._core.interface import Array, StreamRef
 
 # (GPU, element type, length), and the address.
 Glance = tuple[object, int]

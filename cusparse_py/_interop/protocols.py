@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import _dlpack
-from .._availability import require_driver
-from .._backends.interface import Array, StreamRef
-from .._device_array import DeviceArray
-from .._devices import CPU, Backend, Device, gpu
-from .._dlpack import Description
-from .._dtypes import Dtype, require_storable
+from .._core import dlpack as _dlpack
+from .._core.arrays import DeviceArray
+from .._core.availability import require_driver
+from .._core.devices import CPU, Backend, Device, gpu
+from .._core.dlpack import Description
+from .._core.dtypes import Dtype, require_storable
+from .._core.interface import Array, StreamRef
 from .library import Library, refuse_hip
 
 _LEGACY = StreamRef(1)

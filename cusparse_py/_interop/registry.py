@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._device_array import DeviceArray, HostArray
+from .._core.arrays import DeviceArray, HostArray
 from .library import Library, OwnHostLibrary, OwnLibrary
 from .protocols import DLPackLibrary, InterfaceLibrary, JaxLibrary, NumbaLibrary
 

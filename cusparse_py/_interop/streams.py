@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-from .._backends.interface import StreamRef
+from .._core.interface import StreamRef
 
 _RAW_HANDLES = ("CUstream", "cudaStream_t")
 

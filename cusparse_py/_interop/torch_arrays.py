@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._backends.interface import Array, StreamRef
-from .._device_array import packed_strides
-from .._devices import CPU, Backend, Device, gpu
-from .._dlpack import Description
-from .._dtypes import Dtype, element_type, require_storable
+from .._core.arrays import packed_strides
+from .._core.devices import CPU, Backend, Device, gpu
+from .._core.dlpack import Description
+from .._core.dtypes import Dtype, element_type, require_storable
+from .._core.interface import Array, StreamRef
 from .library import Glance, Library, refuse_hip
 from .protocols import exchange
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._backends.storage import Csr, copy_of, empty_matrix
-from .._devices import CPU
-from .._dtypes import INT32, Dtype, is_whole
-from .._promotion import as_scalar, pair_types, plainest, types_for, with_scalars
+from .._core.csr import Csr, copy_of, empty_matrix
+from .._core.devices import CPU
+from .._core.dtypes import INT32, Dtype, is_whole
+from .._core.promotion import as_scalar, pair_types, plainest, types_for, with_scalars
 from . import exact
 from .construct import moved
 from .view import View, view_of

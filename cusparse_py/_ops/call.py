@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._backends import backend_for, cpu
-from .._backends.interface import Array, StreamRef
-from .._device_array import DeviceArray, is_read_only, order_of
-from .._devices import CPU, Device
-from .._dtypes import ACCEPTED_TYPES, Dtype, ElementTypeError, require_storable
+from .._core.arrays import DeviceArray, is_read_only, order_of
+from .._core.devices import CPU, Device
+from .._core.dtypes import ACCEPTED_TYPES, Dtype, require_storable
+from .._core.interface import Array, StreamRef
+from .._errors import ElementTypeError
 from .._interop.library import Library
 from .._interop.registry import NUMPY, library_of
 from .._interop.sparse import is_sparse

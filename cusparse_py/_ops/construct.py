@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._backends import backend_for
-from .._backends.interface import Array, Assembly, Shape
-from .._backends.storage import Csr, Pattern, copy_of, index_type_for, ready
-from .._devices import CPU, Device
-from .._dtypes import INT32, INT64, MAIN_TYPES, Dtype, require_storable
+from .._core.csr import Csr, Pattern, copy_of, index_type_for, ready
+from .._core.devices import CPU, Device
+from .._core.dtypes import INT32, INT64, MAIN_TYPES, Dtype, require_storable
+from .._core.interface import Array, Assembly, Shape
+from .._interop.placement import place
 from .._interop.sparse import Source, unpack
-from .._placement import place
 from .call import Call, Operand, device_among
 from .exact import assembled, converted, value_range
 from .view import TRANSPOSE, Storage, View, view_of

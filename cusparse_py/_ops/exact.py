@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._backends.interface import Array, Assembly, Backend
-from .._backends.storage import copy_of, ready
-from .._dtypes import BOOL, INT64, Dtype, is_whole, require_storable
+from .._core.csr import copy_of, ready
+from .._core.dtypes import BOOL, INT64, Dtype, is_whole, require_storable
+from .._core.interface import Array, Assembly, Backend
 
 _EXACT_IN_FLOAT64 = 2**53
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from .._backends.interface import Array
-from .._backends.storage import Csr
-from .._device_array import HostArray
-from .._devices import CPU
-from .._dtypes import BOOL, FLOAT32, FLOAT64, INT32, Dtype, is_half, is_whole
+from .._core.arrays import HostArray
+from .._core.csr import Csr
+from .._core.devices import CPU
+from .._core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, Dtype, is_half, is_whole
+from .._core.interface import Array
 from .._interop.library import Library
 from .._interop.registry import NUMPY, cupy_library, torch_library
 from . import exact
@@ -78,7 +78,7 @@ def to_cupy(view: View) -> Any:
 def to_torch(view: View) -> Any:
     import torch
 
-    from .autograd import values_tensor
+    from .._frameworks.torch import values_tensor
 
     with Call("to_torch", view.device) as call:
         pattern = view.laid_out().pattern

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from .._backends import cpu
-from .._backends.interface import Array, Factorizer
-from .._backends.storage import Csr, Pattern, copy_of
+from .._core.csr import Csr, Pattern, copy_of
+from .._core.interface import Array, Factorizer
+from .._core.promotion import common_type
 from .._errors import ZeroPivotError
-from .._promotion import common_type
 from ..bindings.enums import Policy
 from .export import diagonal_of
 from .triangular import Triangle, compute_type

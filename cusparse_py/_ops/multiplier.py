@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, cast
 
-from .._backends.interface import (
+from .._core.arrays import ALIGNMENT, order_of
+from .._core.csr import Csr, copy_of
+from .._core.dtypes import FLOAT64, INT32, INT64, Dtype, is_whole
+from .._core.interface import (
     Array,
     Form,
     GpuProduct,
@@ -14,11 +17,8 @@ from .._backends.interface import (
     StreamRef,
     VectorProduct,
 )
-from .._backends.storage import Csr, copy_of
-from .._device_array import ALIGNMENT, order_of
-from .._dtypes import FLOAT64, INT32, INT64, Dtype, is_whole
+from .._core.promotion import Types, as_scalar, pair_types, plainest, with_output, with_scalars
 from .._interop.registry import library_of
-from .._promotion import Types, as_scalar, pair_types, plainest, with_output, with_scalars
 from . import exact
 from .call import Call, Operand
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._availability import require_gpu
-from .._backends.interface import Assembly, Form
-from .._devices import CPU, Device
-from .._dtypes import require_storable
+from .._core.availability import require_gpu
+from .._core.devices import CPU, Device
+from .._core.dtypes import require_storable
+from .._core.interface import Assembly, Form
 from .._errors import CudaUnavailableError
-from .._placement import warn_of_fallback
+from .._interop.placement import warn_of_fallback
 from .construct import build, moved
 from .view import View
 

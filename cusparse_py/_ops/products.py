@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._backends.interface import Options, StreamRef
-from .._backends.storage import Csr, ready, zeros
-from .._dtypes import is_whole
+from .._core.csr import Csr, ready, zeros
+from .._core.dtypes import is_whole
+from .._core.interface import Options, StreamRef
+from .._core.promotion import as_scalar, pair_types, plainest, types_for, with_scalars
 from .._interop.registry import needs_gradient
-from .._promotion import as_scalar, pair_types, plainest, types_for, with_scalars
 from . import exact
 from .call import Call
 from .multiplier import Multiplier
@@ -35,7 +35,7 @@ def multiply(
     stream: StreamRef | None = None,
 ) -> Any:
     if view.is_tracked() or needs_gradient(x) or needs_gradient(y):
-        from . import autograd
+        from .._frameworks import torch as autograd
 
         return autograd.multiply(view, multiplier, dimensions, x, y, alpha, beta, stream)
     return multiplier.multiply(dimensions, x, y, alpha, beta, stream)
@@ -44,7 +44,7 @@ def multiply(
 def sample(view: View, a: Any, b: Any, alpha: Any, beta: Any) -> View:
     """alpha (a b) on the view's pattern, plus beta times the view."""
     if view.is_tracked() or needs_gradient(a) or needs_gradient(b):
-        from . import autograd
+        from .._frameworks import torch as autograd
 
         return autograd.sample(view, a, b, alpha, beta)
     call = Call("sddmm", view.csr.pattern.device, view.dtype)

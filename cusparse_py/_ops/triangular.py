@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._backends.interface import Array, Form, Substitution
-from .._backends.storage import Csr, ready
-from .._device_array import is_packed
-from .._dtypes import Dtype
+from .._core.arrays import is_packed
+from .._core.csr import Csr, ready
+from .._core.dtypes import Dtype
+from .._core.interface import Array, Form, Substitution
+from .._core.promotion import floating, pair_types
 from .._errors import ZeroPivotError
-from .._promotion import floating, pair_types
 from .call import Call
 from .export import diagonal_of
 

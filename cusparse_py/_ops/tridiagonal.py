@@ -9,11 +9,11 @@ import numpy as np
 
 from .._backends import cpu
 from .._backends.cpu.solvers import eliminate
-from .._backends.interface import Array
-from .._backends.storage import zeros
-from .._dtypes import Dtype
+from .._core.csr import zeros
+from .._core.dtypes import Dtype
+from .._core.interface import Array
+from .._core.promotion import common_type, floating, types_for
 from .._errors import ZeroPivotError
-from .._promotion import common_type, floating, types_for
 from .call import Call, Operand, device_among
 
 _NAMES = ("lower", "diagonal", "upper", "b")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._backends.interface import Assembly
-from .._backends.storage import Csr, copy_of
-from .._device_array import is_read_only
+from .._core.arrays import is_read_only
+from .._core.csr import Csr, copy_of
+from .._core.interface import Assembly
 from .._interop.registry import needs_gradient
 from .call import Call
 from .exact import assembled
@@ -42,7 +42,7 @@ def set_values(view: View, values: Any, order: str) -> None:
 
 def with_values(view: View, values: Any) -> View:
     if needs_gradient(values):
-        from .autograd import track
+        from .._frameworks.torch import track
 
         return track(view, values)
     csr = view.csr

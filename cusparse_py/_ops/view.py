@@ -5,11 +5,11 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._backends.interface import Assembly, Form, Shape
-from .._backends.storage import Csr, TransposedPattern
-from .._closeable import Closeable
-from .._devices import Device
-from .._dtypes import Dtype
+from .._core.closeable import Closeable
+from .._core.csr import Csr, TransposedPattern
+from .._core.devices import Device
+from .._core.dtypes import Dtype
+from .._core.interface import Assembly, Form, Shape
 from .._interop.registry import needs_gradient
 from ..bindings.enums import Operation
 from .call import Call

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import _products
-from .._matrix import as_view, transposed
+from .._api import products as _products
+from .._api.matrix import as_view, transposed
 from .._ops.products import multiplier_of
 from ..bindings.enums import Operation
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends.storage import copy_of
-from .._devices import CPU
-from .._dtypes import INT64
+from .._core.csr import copy_of
+from .._core.devices import CPU
+from .._core.dtypes import INT64
 from .._ops.call import Call, Operand, device_among
 from .._ops.construct import build
 from .._ops.export import to_scipy

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cusparse_py as cs
-from cusparse_py._backends.cuda import compiler
+from cusparse_py._backends.cuda.device import compiler
 from tests.support import run_code
 
 

@@ -5,9 +5,10 @@ import pytest
 import scipy.sparse
 
 import cusparse_py as cs
-from cusparse_py._backends import storage
-from cusparse_py._backends.cuda import context, structure
-from cusparse_py._backends.cuda.driver import cu
+from cusparse_py._backends.cuda import structure
+from cusparse_py._backends.cuda.device import context
+from cusparse_py._backends.cuda.device.driver import cu
+from cusparse_py._core import csr as storage
 from tests.support import A_DENSE, assert_canonical, assert_close
 
 

@@ -7,7 +7,7 @@ import pytest
 from cuda.bindings import driver
 
 import cusparse_py as cs
-from cusparse_py._backends.cuda.streams import Holder
+from cusparse_py._backends.cuda.device.streams import Holder
 from tests.simulator.producer import DLPackArray, InterfaceArray, Stream, checked
 from tests.support import A_DENSE, assert_close
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from cusparse_py import _placement
+from cusparse_py._interop import placement
 from tests.support import ROOT, run_code
 
 BINDINGS = ROOT / "docs" / "bindings.md"
@@ -36,7 +36,7 @@ def test_the_spmv_through_the_bindings(cuda, capsys):
     "page", [page for page in PAGES if blocks_of(page) and page != BINDINGS], ids=lambda p: p.name
 )
 def test_examples(page, request, device, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(_placement, "best_device", lambda: device)
+    monkeypatch.setattr(placement, "best_device", lambda: device)
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in blocks_of(page):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cusparse_py as cs
-from cusparse_py._promotion import pair_types
+from cusparse_py._core.promotion import pair_types
 from tests import support as s
 from tests.support import A_DENSE, BFLOAT16, assert_close, random_dense, under
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import cusparse_py as cs
+from cusparse_py import _names
 from tests.released.interface import interface
 from tests.support import run_child
 
@@ -77,3 +78,8 @@ def test_pickled_exceptions():
 def test_a_pickle_opens_before_the_package_is_imported():
     code = f"import pickle; print(pickle.load(open({str(SAMPLE)!r}, 'rb'))['dtype'])"
     assert run_child("-c", code).stdout == "DType.DOUBLE\n"
+
+
+def test_each_public_name_is_in_the_table_and_pickles_by_its_public_path():
+    assert set(cs.__all__) - set(vars(cs.bindings.enums)) == set(_names.HOMES)
+    assert {getattr(cs, name).__module__ for name in _names.HOMES} == {"cusparse_py"}

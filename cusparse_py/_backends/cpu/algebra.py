@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..interface import Shape
-from ..storage import Csr, Pattern, index_type_for
-from .jit import compiled
+from ..._core.csr import Csr, Pattern, index_type_for
+from ..._core.interface import Shape
+from ..._core.jit import compiled
 from .sparsetools import routines
 from .threads import map_blocks, row_blocks, share_rows, threads_for
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._devices import Device
-from ..._dtypes import COMPLEX128, FLOAT64, INT64, MAIN_TYPES, Dtype, is_whole, real_part
-from ..interface import StreamRef
+from ..._core.devices import Device
+from ..._core.dtypes import COMPLEX128, FLOAT64, INT64, MAIN_TYPES, Dtype, is_whole, real_part
+from ..._core.interface import StreamRef
 
 _NO_SCOPE = contextlib.nullcontext()
 

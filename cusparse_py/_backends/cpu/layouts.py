@@ -12,8 +12,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..storage import Csr
-from .jit import compiled
+from ..._core.csr import Csr
+from ..._core.jit import compiled
 
 Vector = NDArray[Any]
 # Each run's first row, first value and first column; then the columns and the values.

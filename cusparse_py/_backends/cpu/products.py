@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._device_array import HostArray
-from ..._dtypes import Dtype, real_part
-from ..._promotion import Types
-from ..interface import Form, Options, Signature
-from ..storage import Csr
+from ..._core.arrays import HostArray
+from ..._core.csr import Csr
+from ..._core.dtypes import Dtype, real_part
+from ..._core.interface import Form, Options, Signature
+from ..._core.promotion import Types
 from .dense import assign
 from .sparsetools import routines
 from .threads import WORK_PER_THREAD, map_blocks, row_blocks, share_rows, threads_for

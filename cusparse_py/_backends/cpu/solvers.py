@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core.csr import Csr, Pattern
+from ..._core.jit import compiled
 from ...bindings.enums import Policy
-from ..storage import Csr, Pattern
-from .jit import compiled
 
 Vector = NDArray[Any]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..interface import Assembly, Shape
-from ..storage import Csr, Pattern, index_type_for
+from ..._core.csr import Csr, Pattern, index_type_for
+from ..._core.interface import Assembly, Shape
 from .sparsetools import routines
 from .threads import map_blocks, row_blocks, threads_for
 

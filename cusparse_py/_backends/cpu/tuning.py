@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..interface import Form, Options, Signature
-from ..storage import Csr
+from ..._core.csr import Csr
+from ..._core.interface import Form, Options, Signature
 from . import layouts
 from .dense import assign
 from .products import RowProduct

@@ -18,6 +18,7 @@ from .dense import (
     to_host,
     window,
 )
+from .device.work import activate, synchronize
 from .factors import plan_factorization
 from .planning import plan_spmv, spmv_signature
 from .spmm import plan_spmm, sddmm
@@ -32,7 +33,6 @@ from .structure import (
 )
 from .triangular import plan_substitution
 from .tridiagonal import solve_tridiagonal
-from .work import activate, synchronize
 
 __all__ = [
     "activate",

@@ -6,14 +6,14 @@ import ctypes
 from typing import Any
 
 from ... import bindings as b
-from ..._dtypes import INT32, cuda_type
+from ..._core.csr import Csr, Pattern, empty_matrix, index_type_for
+from ..._core.dtypes import INT32, cuda_type
 from ..._errors import CusparseError
 from ...bindings.enums import Operation
-from ..storage import Csr, Pattern, empty_matrix, index_type_for
 from . import descriptors
 from .dense import empty
 from .descriptors import Descriptor, Scalar, typed
-from .work import current
+from .device.work import current
 
 # Each needs less memory than the last. The fraction is how much of the product ALG3 forms at once.
 _SPGEMM_ATTEMPTS = (

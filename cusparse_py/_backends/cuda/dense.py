@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._device_array import ALIGNMENT, DeviceArray, is_packed, order_of, packed_strides
-from ..._dtypes import INT64, Dtype, real_part, storable
-from .driver import call, cu
-from .launch import launch, reading, writing
-from .work import current
+from ..._core.arrays import ALIGNMENT, DeviceArray, is_packed, order_of, packed_strides
+from ..._core.dtypes import INT64, Dtype, real_part, storable
+from .device.driver import call, cu
+from .device.launch import launch, reading, writing
+from .device.work import current
 
 _NOT_FOUND = 2**63 - 1
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ... import bindings as b
-from ..._device_array import DeviceArray, order_of
-from ..._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT32, Dtype, cuda_type
-from ..._promotion import as_scalar
-from ..interface import Shape
-from ..storage import Csr
-from .memory import OwnMemory
-from .work import current
+from ..._core.arrays import DeviceArray, order_of
+from ..._core.csr import Csr
+from ..._core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT32, Dtype, cuda_type
+from ..._core.interface import Shape
+from ..._core.promotion import as_scalar
+from .device.memory import OwnMemory
+from .device.work import current
 
 _LETTERS = {FLOAT32: "S", FLOAT64: "D", COMPLEX64: "C", COMPLEX128: "Z"}
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._device_array import DeviceArray, is_packed, packed_strides
-from ..._dlpack import Description, make_capsule
-from ..interface import StreamRef
-from .context import context_of
-from .driver import cu, current_device, fail
-from .memory import BorrowedMemory
-from .streams import LEGACY
-from .work import Work
+from ..._core.arrays import DeviceArray, is_packed, packed_strides
+from ..._core.dlpack import Description, make_capsule
+from ..._core.interface import StreamRef
+from .device.context import context_of
+from .device.driver import cu, current_device, fail
+from .device.memory import BorrowedMemory
+from .device.streams import LEGACY
+from .device.work import Work
 
 _NO_SYNCHRONISATION = -1
 

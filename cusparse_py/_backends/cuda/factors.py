@@ -6,13 +6,13 @@ import ctypes
 from typing import Any
 
 from ... import bindings as b
-from ..._device_array import DeviceArray
+from ..._core.arrays import DeviceArray
+from ..._core.csr import Csr
 from ..._errors import CusparseError
 from ...bindings.enums import Policy
-from ..storage import Csr
 from . import descriptors
 from .descriptors import Descriptor, typed
-from .work import current
+from .device.work import current
 
 
 class _Factorizer:

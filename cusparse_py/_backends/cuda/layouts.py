@@ -7,15 +7,15 @@ from typing import Protocol
 import numpy as np
 
 from ... import bindings as b
-from ..._device_array import DeviceArray
-from ..._dtypes import INT32
+from ..._core.arrays import DeviceArray
+from ..._core.csr import Csr, Pattern
+from ..._core.dtypes import INT32
 from ...bindings.enums import Direction
-from ..storage import Csr, Pattern
 from . import descriptors
 from .dense import empty, from_host, search, to_host
 from .descriptors import Descriptor
-from .launch import launch, reading
-from .work import current
+from .device.launch import launch, reading
+from .device.work import current
 
 SLICE_HEIGHT = 32
 _MOST_PADDING = 1.3

@@ -6,17 +6,17 @@ import functools
 from collections.abc import Callable, Iterator
 
 from ... import bindings as b
-from ..._dtypes import FLOAT32, FLOAT64, INT8, INT32, Dtype, is_half, real_part
-from ..._promotion import Types
+from ..._core.csr import Csr, index_type_for
+from ..._core.dtypes import FLOAT32, FLOAT64, INT8, INT32, Dtype, is_half, real_part
+from ..._core.interface import Form, Options, Signature
+from ..._core.promotion import Types
 from ...bindings.enums import Direction, Operation
-from ..interface import Form, Options, Signature
-from ..storage import Csr, index_type_for
 from .dense import empty
+from .device.versions import Feature, has
+from .device.work import current
 from .layouts import BsrLayout, CsrLayout, Layout, SlicedEllLayout, block_size
 from .spmv import CusparseSpmv
 from .tuning import fastest
-from .versions import Feature, has
-from .work import current
 
 Builder = Callable[[], CusparseSpmv | None]
 

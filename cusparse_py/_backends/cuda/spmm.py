@@ -6,17 +6,17 @@ import itertools
 from typing import Any
 
 from ... import bindings as b
-from ..._device_array import DeviceArray, order_of
-from ..._dtypes import Dtype, cuda_type
+from ..._core.arrays import DeviceArray, order_of
+from ..._core.csr import Csr
+from ..._core.dtypes import Dtype, cuda_type
+from ..._core.interface import Form, Options, Signature
 from ...bindings.enums import Operation
-from ..interface import Form, Options, Signature
-from ..storage import Csr
 from . import descriptors
 from .dense import fill_bytes
 from .descriptors import Scalar
+from .device.work import current
 from .planning import operation_for
 from .recent import Recent
-from .work import current
 
 # Versions before CUDA 13.2 fail past 1,048,560 columns. A power of two keeps each piece aligned.
 MOST_COLUMNS = 2**19

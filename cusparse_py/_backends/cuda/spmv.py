@@ -6,19 +6,19 @@ import ctypes
 from typing import Any
 
 from ... import bindings as b
-from ..._device_array import DeviceArray
-from ..._dtypes import cuda_type
+from ..._core.arrays import DeviceArray
+from ..._core.csr import Csr
+from ..._core.dtypes import cuda_type
+from ..._core.interface import Signature, StreamRef
 from ..._errors import CusparseError
 from ..._runtime import check, prepare
 from ...bindings.enums import Operation
-from ..interface import Signature, StreamRef
-from ..storage import Csr
 from . import descriptors
 from .descriptors import Scalar
-from .driver import cu, fail
+from .device.driver import cu, fail
+from .device.streams import Loans, Stream, is_capturing
+from .device.work import current, hand_back
 from .layouts import Layout
-from .streams import Loans, Stream, is_capturing
-from .work import current, hand_back
 
 _PLAIN_SCALARS = (int, float)
 _current_context, _set_bytes = cu.cuCtxGetCurrent, cu.cuMemsetD8Async

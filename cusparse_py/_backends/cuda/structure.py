@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ... import bindings as b
-from ..._device_array import DeviceArray
-from ..._dtypes import (
+from ..._core.arrays import DeviceArray
+from ..._core.csr import Csr, Pattern, copy_of, index_type_for, ready
+from ..._core.dtypes import (
     FLOAT32,
     FLOAT64,
     INT32,
@@ -21,14 +22,13 @@ from ..._dtypes import (
     is_whole,
     require_storable,
 )
+from ..._core.interface import Assembly, Shape
 from ...bindings.enums import Action
 from .. import backend_for, cpu
-from ..interface import Assembly, Shape
-from ..storage import Csr, Pattern, copy_of, index_type_for, ready
 from . import descriptors
 from .dense import assign, count_up, empty, fill_bytes, from_host, gather, search, to_host
-from .launch import launch, reading
-from .work import current
+from .device.launch import launch, reading
+from .device.work import current
 
 Arrays = tuple[DeviceArray, DeviceArray, DeviceArray]
 

@@ -6,15 +6,15 @@ import ctypes
 from typing import Any
 
 from ... import bindings as b
-from ..._device_array import DeviceArray
-from ..._dtypes import cuda_type
+from ..._core.arrays import DeviceArray
+from ..._core.csr import Csr
+from ..._core.dtypes import cuda_type
 from ...bindings.enums import Operation
-from ..storage import Csr
 from . import descriptors
 from .descriptors import Descriptor, Scalar
+from .device.versions import Feature, has
+from .device.work import current
 from .recent import Recent
-from .versions import Feature, has
-from .work import current
 
 
 def _set_attribute(matrix: Descriptor, attribute: b.cusparseSpMatAttribute_t, value: int) -> None:

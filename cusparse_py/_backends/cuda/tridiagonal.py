@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._device_array import DeviceArray
+from ..._core.arrays import DeviceArray
 from . import descriptors
 from .dense import assign, empty, reduce, search
 from .descriptors import typed
-from .launch import code, reading
-from .work import current
+from .device.launch import code, reading
+from .device.work import current
 
 _ROUNDINGS_ALLOWED = 64
 

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ..._dtypes import FLOAT32, Dtype, is_half, is_whole
+from ..._core.csr import Csr
+from ..._core.dtypes import FLOAT32, Dtype, is_half, is_whole
+from ..._core.interface import Signature
 from ..._errors import CusparseError, FunctionUnavailableError
-from ..interface import Signature
-from ..storage import Csr
 from .dense import empty, fill_bytes, from_host, search
-from .driver import call, cu
-from .launch import reading
+from .device.driver import call, cu
+from .device.launch import reading
+from .device.work import current
 from .spmv import CusparseSpmv
-from .work import current
 
 _ROUNDS, _PRODUCTS_PER_ROUND = 3, 6
 # A later candidate costs more memory, so it must win by more than the noise.

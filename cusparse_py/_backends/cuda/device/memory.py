@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..interface import StreamRef
+from ...._core.interface import StreamRef
 from .context import Context
 from .driver import call, cu
 from .streams import Stream

@@ -16,13 +16,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from ... import _runtime, bindings
-from ..._availability import INSTALL_REMEDY, NoGpuError
-from ..._devices import gpu
-from ..._errors import CudaUnavailableError, CusparseError
-from ..interface import StreamRef
+from .... import _runtime, bindings
+from ...._core.devices import gpu
+from ...._core.interface import StreamRef
+from ...._errors import INSTALL_REMEDY, CudaUnavailableError, CusparseError, DriverError, NoGpuError
 from .compiler import nvrtc_version
-from .driver import DriverError, call, cu
+from .driver import call, cu
 from .streams import LEGACY, PER_THREAD, Holder, Stream, is_capturing
 from .versions import Feature, has
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from ... import bindings
-from ..._device_array import DeviceArray
-from ..._devices import Device
-from ..interface import StreamRef
+from .... import bindings
+from ...._core.arrays import DeviceArray
+from ...._core.devices import Device
+from ...._core.interface import StreamRef
 from .context import Context, context_of
 from .driver import call, cu
 from .memory import BorrowedMemory, Memory, OwnMemory, allocate

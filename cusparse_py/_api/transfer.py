@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._backends.storage import copy_of
-from ._device_array import DeviceArray, HostArray
-from ._devices import CPU
-from ._ops.call import Call, Operand
-from ._ops.exact import converted
-from ._placement import place
+from .._core.arrays import DeviceArray, HostArray
+from .._core.csr import copy_of
+from .._core.devices import CPU
+from .._interop.placement import place
+from .._names import public
+from .._ops.call import Call, Operand
+from .._ops.exact import converted
 
 
+@public
 def to_device(array: Any, device: object = "auto") -> Any:
     """A copy of any library's dense array on `device`. Its `.numpy()` brings it back.
 

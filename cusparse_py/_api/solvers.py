@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ._closeable import Closeable, closed_error
-from ._devices import CPU, Device
-from ._matrix import SparseMatrix, as_view, wrap
-from ._ops import tridiagonal
-from ._ops.construct import moved
-from ._ops.factors import Factors
-from ._ops.triangular import Triangle, compute_type, require_pivots, solve
-from ._ops.view import ADJOINT, View
-from ._promotion import as_scalar, plainest
-from .bindings.enums import Operation, Policy
+from .._core.closeable import Closeable, closed_error
+from .._core.devices import CPU, Device
+from .._core.promotion import as_scalar, plainest
+from .._names import public
+from .._ops import tridiagonal
+from .._ops.construct import moved
+from .._ops.factors import Factors
+from .._ops.triangular import Triangle, compute_type, require_pivots, solve
+from .._ops.view import ADJOINT, View
+from ..bindings.enums import Operation, Policy
+from .matrix import SparseMatrix, as_view, wrap
 
 
+@public
 class TriangularSolver(Closeable):
     """Solves op(A) x = b with A's lower or upper triangle; its other entries are ignored."""
 
@@ -86,6 +88,7 @@ class TriangularSolver(Closeable):
         self._view, self._triangles = None, ()
 
 
+@public
 class IncompleteFactors(Closeable):
     """What `ilu0` and `ic0` return: a snapshot of the factors, which serves as a solver's `M=`."""
 
@@ -158,16 +161,19 @@ def _factor(A: Any, cholesky: bool, shift: Any, policy: Any) -> IncompleteFactor
     return IncompleteFactors(Factors(view, cholesky, shift, Policy(policy)))
 
 
+@public
 def ilu0(A: Any, *, shift: complex = 0, policy: Policy = Policy.USE_LEVEL) -> IncompleteFactors:
     """Incomplete LU of A + shift diag(A), with no fill-in and no pivoting."""
     return _factor(A, False, shift, policy)
 
 
+@public
 def ic0(A: Any, *, shift: float = 0, policy: Policy = Policy.USE_LEVEL) -> IncompleteFactors:
     """Incomplete Cholesky of A + shift diag(A), with no fill-in. Reads only the lower triangle."""
     return _factor(A, True, shift, policy)
 
 
+@public
 def solve_tridiagonal(lower: Any, diagonal: Any, upper: Any, b: Any) -> Any:
     """Solve with the bands of lengths n - 1, n and n - 1, for `b` of the shape (n,) or (n, k).
 

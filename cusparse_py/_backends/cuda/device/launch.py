@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ctypes
 
-from ..._device_array import DeviceArray
-from ..._dtypes import Dtype
+from ...._core.arrays import DeviceArray
+from ...._core.dtypes import Dtype
 from .compiler import kernel_image
 from .driver import call, cu
 from .work import current

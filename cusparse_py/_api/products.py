@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ._backends.interface import Options
-from ._closeable import Closeable, closed_error
-from ._devices import Device
-from ._dtypes import ACCEPTED_TYPES, ElementTypeError, require_storable
-from ._interop.streams import as_stream
-from ._matrix import SparseMatrix, as_view, wrap
-from ._ops import algebra
-from ._ops.multiplier import Multiplier
-from ._ops.products import multiplier_of, multiply, sample
-from ._ops.view import View, as_operation
-from .bindings.enums import Operation
+from .._core.closeable import Closeable, closed_error
+from .._core.devices import Device
+from .._core.dtypes import ACCEPTED_TYPES, require_storable
+from .._core.interface import Options
+from .._errors import ElementTypeError
+from .._interop.streams import as_stream
+from .._names import public
+from .._ops import algebra
+from .._ops.multiplier import Multiplier
+from .._ops.products import multiplier_of, multiply, sample
+from .._ops.view import View, as_operation
+from ..bindings.enums import Operation
+from .matrix import SparseMatrix, as_view, wrap
 
 
 def _operator(operation: str, matrix: Any, dense: Any, op: object) -> View:
@@ -30,6 +32,7 @@ def _operator(operation: str, matrix: Any, dense: Any, op: object) -> View:
         ) from None
 
 
+@public
 def spmv(
     A: Any,
     x: Any,
@@ -45,6 +48,7 @@ def spmv(
     return multiply(view, multiplier_of(view), 1, x, y, alpha, beta, as_stream(stream))
 
 
+@public
 def spmm(
     A: Any,
     B: Any,
@@ -60,16 +64,19 @@ def spmm(
     return multiply(view, multiplier_of(view), 2, B, C, alpha, beta, as_stream(stream))
 
 
+@public
 def sddmm(pattern: Any, A: Any, B: Any, *, alpha: complex = 1, beta: complex = 0) -> SparseMatrix:
     """alpha (A B) at the stored entries of `pattern`, plus beta times `pattern`."""
     return wrap(sample(as_view(pattern, "pattern"), A, B, alpha, beta))
 
 
+@public
 def spgemm(A: Any, B: Any) -> SparseMatrix:
     """The product of two sparse matrices. Entries that cancel stay stored."""
     return wrap(algebra.spgemm(as_view(A), as_view(B, "B")))
 
 
+@public
 class SpMVPlan(Closeable):
     """y = alpha op(A) x + beta y, set up once and then called any number of times.
 

@@ -10,11 +10,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ..._availability import INSTALL_REMEDY
-from ..._errors import CudaUnavailableError
+from ...._errors import INSTALL_REMEDY, CudaUnavailableError
 from .driver import call
 
-SOURCE = Path(__file__).with_name("kernels.cu")
+SOURCE = Path(__file__).parents[1] / "kernels.cu"
 
 
 def _nvrtc() -> Any:

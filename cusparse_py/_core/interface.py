@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-from .._devices import Device
-from .._dtypes import Dtype
-from .._promotion import Types
 from ..bindings.enums import Policy
+from .devices import Device
+from .dtypes import Dtype
+from .promotion import Types
 
 if TYPE_CHECKING:
-    from .storage import Csr, Pattern
+    from .csr import Csr, Pattern
 
 # An ndarray for the CPU backend and a DeviceArray for the CUDA backend.
 Array: TypeAlias = Any

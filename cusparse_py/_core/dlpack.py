@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._dtypes import Dtype, element_type
+from .dtypes import Dtype, element_type
 
 CPU_DEVICE, CUDA_DEVICE, PINNED_DEVICE, ROCM_DEVICE, MANAGED_DEVICE = 1, 2, 3, 10, 13
 

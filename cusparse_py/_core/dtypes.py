@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .bindings.enums import Type
+from .._errors import ElementTypeError
+from .._names import public
+from ..bindings.enums import Type
 
 Dtype: TypeAlias = "np.dtype[Any]"
 
@@ -29,6 +31,7 @@ _INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)
 _STORABLE = {dtype: dtype for dtype in (*MAIN_TYPES, FLOAT16, BOOL, *_INTEGERS)}
 
 
+@public
 class DType(enum.Enum):
     """An element type, whichever library named it."""
 
@@ -157,12 +160,6 @@ def element_type(source: object) -> Dtype | str:
     if name == "bfloat16":
         return DType.BFLOAT16.to_numpy()
     return next((dtype for dtype in _STORABLE if dtype.name == name), name)
-
-
-class ElementTypeError(TypeError):
-    """Lets an operation add its own name and its other operand's type."""
-
-    found: str
 
 
 def require_storable(source: object, argument: str) -> Dtype:

@@ -6,13 +6,10 @@ import ctypes
 import importlib.util
 import os
 
-from ._errors import CudaUnavailableError
+from .._errors import INSTALL_REMEDY, CudaUnavailableError, NoGpuError
+from .._names import public
 
 _DRIVER = "libcuda.so.1"
-
-INSTALL_REMEDY = (
-    'In a clone of cusparse_py, run: pip install ".[cu13]" (or ".[cu12]" for a driver before 580)'
-)
 
 
 def _driver_is_loaded() -> bool:
@@ -28,10 +25,6 @@ def _has_cuda_python() -> bool:
         return importlib.util.find_spec("cuda.bindings") is not None
     except ImportError:
         return False
-
-
-class NoGpuError(CudaUnavailableError):
-    """There is no GPU at all, as opposed to one that cannot be used."""
 
 
 def require_driver() -> None:
@@ -54,7 +47,7 @@ def require_driver() -> None:
 def require_gpu(index: int) -> None:
     """Raise CudaUnavailableError, with the cause and the remedy, unless that GPU can be used."""
     require_driver()
-    from ._backends.cuda.context import context_of
+    from .._backends.cuda.device.context import context_of
 
     context_of(index)
 
@@ -63,11 +56,12 @@ def current_gpu() -> int:
     """The GPU that this thread has selected through any library, else 0."""
     if not (_driver_is_loaded() and _has_cuda_python()):
         return 0
-    from ._backends.cuda.driver import current_device
+    from .._backends.cuda.device.driver import current_device
 
     return current_device()
 
 
+@public
 def cuda_available() -> bool:
     """Whether the driver, a GPU and NVIDIA's libraries are all usable."""
     try:

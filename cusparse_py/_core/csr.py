@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from .._device_array import order_of
-from .._devices import CPU, Device
-from .._dtypes import INT32, INT64, Dtype
-from . import backend_for
+from .._backends import backend_for
+from .arrays import order_of
+from .devices import CPU, Device
+from .dtypes import INT32, INT64, Dtype
 from .interface import Array, Backend, Form, Shape
 
 # Short of 2**31, since cuSPARSE has had overflows as nnz nears that.

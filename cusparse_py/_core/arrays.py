@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._closeable import Closeable
-from ._devices import Device
-from ._dtypes import Dtype
+from .._names import public
+from .closeable import Closeable
+from .devices import Device
+from .dtypes import Dtype
 
 if TYPE_CHECKING:
-    from ._backends.cuda.memory import Memory
+    from .._backends.cuda.device.memory import Memory
 
 # cuSPARSE documents less, but has faulted or gone wrong on less.
 ALIGNMENT = 16
@@ -47,6 +48,7 @@ def order_of(array: DeviceArray | NDArray[Any]) -> str:
     return "F" if abs(array.strides[0]) < abs(array.strides[1]) else "C"
 
 
+@public
 class DeviceArray(Closeable):
     """Made by `to_device`. Other libraries take it through DLPack or the CUDA array interface."""
 
@@ -132,7 +134,7 @@ class DeviceArray(Closeable):
 
     def __setitem__(self, key: int | slice | tuple[int | slice, ...], values: Any) -> None:
         """Copy a number, or any library's array of the same shape, into that part."""
-        from ._transfer import copy_into
+        from .._api.transfer import copy_into
 
         copy_into(self[key], values)
 
@@ -149,7 +151,7 @@ class DeviceArray(Closeable):
 
     def numpy(self) -> NDArray[Any]:
         """A copy on the host, once the work that writes this array has ended."""
-        from ._backends import cuda
+        from .._backends import cuda
 
         with cuda.activate(self.device):
             return cuda.to_host(self)
@@ -167,7 +169,7 @@ class DeviceArray(Closeable):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        from ._backends.cuda.exchange import export_interface
+        from .._backends.cuda.exchange import export_interface
 
         # This protocol's consumers hold the array, not its memory, so that must outlive close().
         self._lent = self._memory
@@ -181,18 +183,21 @@ class DeviceArray(Closeable):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        from ._backends.cuda.exchange import export_dlpack
+        from .._backends.cuda.exchange import export_dlpack
 
         return export_dlpack(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        from ._dlpack import CUDA_DEVICE
+        from .dlpack import CUDA_DEVICE
 
         return CUDA_DEVICE, self._memory.context.index
 
 
 class HostArray(np.ndarray[Any, Any]):
     """What `to_device` gives for the CPU, so that one program serves both devices."""
+
+    # It has no public name, so pickles keep the one that the first release gave it.
+    __module__ = "cusparse_py._device_array"
 
     def numpy(self) -> NDArray[Any]:
         return np.array(self)

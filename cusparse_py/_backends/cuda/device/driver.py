@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._availability import INSTALL_REMEDY
-from ..._errors import CudaUnavailableError
+from ...._errors import INSTALL_REMEDY, CudaUnavailableError, DriverError
 
 try:
     from cuda.bindings import driver as _driver
@@ -13,10 +12,6 @@ except ImportError as error:
     raise CudaUnavailableError(f"cuda-bindings failed to load: {error}. {INSTALL_REMEDY}") from None
 
 cu: Any = _driver
-
-
-class DriverError(RuntimeError):
-    """A call to the CUDA driver failed."""
 
 
 def fail(status: Any, function: str) -> Exception:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._dtypes import (
+from .dtypes import (
     ACCEPTED_TYPES,
     COMPLEX64,
     FLOAT16,

@@ -7,15 +7,16 @@ import sys
 import warnings
 from typing import Any
 
-from ._availability import NoGpuError, current_gpu, require_gpu
-from ._devices import CPU, Backend, Device, gpu
-from ._errors import CudaUnavailableError
-from ._interop.library import refuse_hip
-from ._interop.registry import NUMPY, library_of, lineage
-from ._interop.sparse import is_sparse, values_of
+from .._core.availability import current_gpu, require_gpu
+from .._core.devices import CPU, Backend, Device, gpu
+from .._errors import CudaUnavailableError, NoGpuError
+from .._names import public
+from .library import refuse_hip
+from .registry import NUMPY, library_of, lineage
+from .sparse import is_sparse, values_of
 
 _SPARSE = {Backend.CPU: Backend.SPARSE_CPU, Backend.CUDA: Backend.SPARSE_CUDA}
-_PACKAGE_FOLDER = os.path.dirname(__file__)
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 
 def _is_own_matrix(obj: Any) -> bool:
@@ -27,6 +28,7 @@ def _is_array(obj: Any) -> bool:
     return library_of(obj) is not NUMPY or is_numpy_like
 
 
+@public
 def backend_of(obj: object) -> Backend:
     """Classify a dense array or sparse matrix of any library."""
     if _is_own_matrix(obj):
@@ -42,7 +44,7 @@ def backend_of(obj: object) -> Backend:
 def _foreign_device(obj: Any) -> Device | None:
     names = lineage(obj.__class__)
     if "torch.device" in names:
-        from ._interop.torch_arrays import device_of
+        from .torch_arrays import device_of
 
         return device_of(obj)
     if "cuda.Device" in names:
@@ -59,6 +61,7 @@ def _foreign_device(obj: Any) -> Device | None:
     return None
 
 
+@public
 def as_device(obj: object) -> Device:
     """The Device for a name, another library's device, or anything that lives on one."""
     if isinstance(obj, Device):

@@ -5,14 +5,16 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from ._devices import CPU
-from ._interop.registry import lineage
-from ._matrix import as_view, wrap
-from ._placement import as_device
-from ._products import SpMVPlan
-from ._solvers import IncompleteFactors, TriangularSolver
+from .._core.devices import CPU
+from .._interop.placement import as_device
+from .._interop.registry import lineage
+from .._names import public
+from .matrix import as_view, wrap
+from .products import SpMVPlan
+from .solvers import IncompleteFactors, TriangularSolver
 
 
+@public
 def aslinearoperator(A: Any, *, like: Any = None) -> Any:
     """SciPy's LinearOperator, or CuPy's when `like` is a CuPy array."""
     is_operator = isinstance(A, IncompleteFactors | TriangularSolver | SpMVPlan)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 
-from ... import _runtime
+from .... import _runtime
 
 
 class Feature(enum.Enum):

@@ -10,22 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from ._closeable import Closeable
-from ._devices import CPU, Device
-from ._dtypes import require_storable
-from ._interop.sparse import is_sparse
-from ._ops import algebra, construct, export, pickling
-from ._ops.call import Operand
-from ._ops.products import multiplier_of, multiply
-from ._ops.values import set_values, with_values
-from ._ops.view import ADJOINT, TRANSPOSE, View
-from ._placement import place
+from .._core.closeable import Closeable
+from .._core.devices import CPU, Device
+from .._core.dtypes import require_storable
+from .._interop.placement import place
+from .._interop.sparse import is_sparse
+from .._names import public
+from .._ops import algebra, construct, export, pickling
+from .._ops.call import Operand
+from .._ops.products import multiplier_of, multiply
+from .._ops.values import set_values, with_values
+from .._ops.view import ADJOINT, TRANSPOSE, View
 
 
 def _shape_of(x: Any) -> tuple[int, ...]:
     return tuple(x.shape) if hasattr(x, "shape") else Operand(x, "x").shape
 
 
+@public
 class SparseMatrix(Closeable):
     """A matrix in canonical CSR on the CPU or a GPU: sorted, duplicates summed, zeros kept.
 
@@ -114,7 +116,7 @@ class SparseMatrix(Closeable):
     def data(self) -> Any:
         """The values, read-only and on the matrix's device; a tensor if they need a gradient."""
         if self._view.is_tracked():
-            from ._ops.autograd import tracked_values
+            from .._frameworks.torch import tracked_values
 
             return tracked_values(self._view)
         return export.stored_arrays(self._view)[0]
@@ -261,10 +263,6 @@ class SparseMatrix(Closeable):
         self._adopt(pickling.restore(state))
 
 
-# Pickles name the class by its public path, so that this file is free to move.
-SparseMatrix.__module__ = "cusparse_py"
-
-
 def wrap(view: View, is_base: bool = True) -> SparseMatrix:
     return SparseMatrix.__new__(SparseMatrix)._adopt(view, is_base)
 
@@ -304,11 +302,12 @@ def _times_dense(view: View, x: Any) -> Any:
     return multiply(view, multiplier_of(view), 2 if len(_shape_of(x)) >= 2 else 1, x)
 
 
+@public
 def read_matrix(
     path: str | os.PathLike[str], *, device: object = "auto", dtype: object = None
 ) -> SparseMatrix:
     """Read a Matrix Market, Harwell-Boeing or SciPy .npz file, compressed or not."""
-    from ._files import read_sparse
+    from .._files import read_sparse
 
     target = place(device, CPU)
     element = None if dtype is None else require_storable(dtype, "dtype")

@@ -6,16 +6,16 @@ from typing import Any
 
 import torch
 
-from .._backends.interface import StreamRef
+from .._core.interface import StreamRef
+from .._core.promotion import as_scalar, plainest
 from .._interop.registry import is_tensor, torch_library
-from .._promotion import as_scalar, plainest
-from . import products
-from .call import Call
-from .construct import recast
-from .export import exported
-from .multiplier import Multiplier
-from .values import with_values
-from .view import ADJOINT, View
+from .._ops import products
+from .._ops.call import Call
+from .._ops.construct import recast
+from .._ops.export import exported
+from .._ops.multiplier import Multiplier
+from .._ops.values import with_values
+from .._ops.view import ADJOINT, View
 
 _Function: Any = torch.autograd.Function
 

@@ -7,9 +7,11 @@ import functools
 import re
 from typing import Any
 
-from ._availability import current_gpu
+from .._names import public
+from .availability import current_gpu
 
 
+@public
 class Backend(enum.Enum):
     """The kind of storage behind an operand."""
 
@@ -21,6 +23,7 @@ class Backend(enum.Enum):
     XLA = "xla"
 
 
+@public
 @functools.total_ordering
 class Device:
     """The CPU or one GPU: "cpu", "cuda:1", or "cuda" for the GPU that is current now."""
@@ -69,9 +72,6 @@ class Device:
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (str(self),)
 
-
-# Pickles name the class by its public path, so that this file is free to move.
-Device.__module__ = Backend.__module__ = "cusparse_py"
 
 CPU = Device("cpu")
 

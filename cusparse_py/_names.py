@@ -1,0 +1,73 @@
+"""Where each public name is defined, and where pickles of earlier releases look for it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+import types
+from typing import Any, TypeVar
+
+Named = TypeVar("Named")
+
+SUBPACKAGES = ("bindings", "compat")
+
+HOMES = {
+    "Backend": "_core.devices",
+    "CudaUnavailableError": "_errors",
+    "CusparseError": "_errors",
+    "DType": "_core.dtypes",
+    "Device": "_core.devices",
+    "DeviceArray": "_core.arrays",
+    "FunctionUnavailableError": "_errors",
+    "IncompleteFactors": "_api.solvers",
+    "SpMVPlan": "_api.products",
+    "SparseMatrix": "_api.matrix",
+    "TriangularSolver": "_api.solvers",
+    "ZeroPivotError": "_errors",
+    "as_device": "_interop.placement",
+    "aslinearoperator": "_api.operator",
+    "backend_of": "_interop.placement",
+    "cuda_available": "_core.availability",
+    "ic0": "_api.solvers",
+    "ilu0": "_api.solvers",
+    "read_matrix": "_api.matrix",
+    "sddmm": "_api.products",
+    "solve_tridiagonal": "_api.solvers",
+    "spgemm": "_api.products",
+    "spmm": "_api.products",
+    "spmv": "_api.products",
+    "to_device": "_api.transfer",
+}
+
+# Pickles of release 0.1.0 name these modules, and in them the public names and these private ones.
+_FORMER_MODULES = (
+    *("_availability", "_backends.cuda.driver", "_device_array", "_dtypes", "_matrix"),
+    *("_operator", "_placement", "_products", "_solvers", "_transfer"),
+)
+_PICKLED_HOMES = {
+    "DriverError": "_errors",
+    "ElementTypeError": "_errors",
+    "HostArray": "_core.arrays",
+    "NoGpuError": "_errors",
+}
+
+
+def public(definition: Named) -> Named:
+    """Has pickles and messages name it by its public path, so that its file is free to move."""
+    definition.__module__ = "cusparse_py"
+    return definition
+
+
+def find(name: str, homes: dict[str, str] = HOMES) -> Any:
+    if name in SUBPACKAGES:
+        return importlib.import_module(f"cusparse_py.{name}")
+    if name not in homes:
+        raise AttributeError(f"module 'cusparse_py' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cusparse_py.{homes[name]}"), name)
+
+
+def keep_former_modules() -> None:
+    for name in _FORMER_MODULES:
+        forwarder = sys.modules[f"cusparse_py.{name}"] = types.ModuleType(f"cusparse_py.{name}")
+        vars(forwarder)["__getattr__"] = functools.partial(find, homes=HOMES | _PICKLED_HOMES)
