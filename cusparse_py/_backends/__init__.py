@@ -1,4 +1,4 @@
-"""One backend per kind of device, each with the functions of `interface.Backend`."""
+"""One backend per kind of device, each with the functions of `interface.DeviceBackend`."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from .._core.availability import require_driver
 from .._core.devices import Device
 
 if TYPE_CHECKING:
-    from .._core.interface import Backend
+    from .._core.interface import DeviceBackend
 
-_loaded: dict[bool, Backend] = {}
+_loaded: dict[bool, DeviceBackend] = {}
 
 
-def backend_for(device: Device) -> Backend:
+def backend_for(device: Device) -> DeviceBackend:
     on_gpu = device.index is not None
     if on_gpu not in _loaded:
         if on_gpu:

@@ -15,7 +15,7 @@ from .._api.products import SpMVPlan, sddmm, spmm, spmv
 from .._api.solvers import TriangularSolver, ic0, ilu0, solve_tridiagonal
 from .._api.transfer import to_device
 from .._core.devices import CPU, Device
-from .._core.dtypes import MAIN_TYPES, Dtype
+from .._core.dtypes import MAIN_TYPES, NumpyType
 from .._interop.placement import place
 from . import info
 from .messages import one_line, progress
@@ -28,7 +28,7 @@ Pair = tuple[Any, Any]
 class _Problem:
     """A diagonally dominant matrix of 2 x 2 blocks, so that every layout and solver applies."""
 
-    def __init__(self, dtype: Dtype, device: Device) -> None:
+    def __init__(self, dtype: NumpyType, device: Device) -> None:
         self._dtype, self._random = dtype, np.random.default_rng(0)
         self.put = functools.partial(to_device, device=device)
         blocks: Any = scipy.sparse.kron(poisson(8, 2), np.ones((2, 2)), format="csr")

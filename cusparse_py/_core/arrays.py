@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .._names import public
 from .closeable import Closeable
 from .devices import Device
-from .dtypes import Dtype
+from .dtypes import NumpyType
 
 if TYPE_CHECKING:
     from .._backends.cuda.device.memory import Memory
@@ -82,7 +82,7 @@ class DeviceArray(Closeable):
         self.dtype = dtype
         self.strides = strides
         # One comparison with this tells a plan that the array can go straight to cuSPARSE.
-        self._vector_kind: tuple[int, Dtype, int] | None = None
+        self._vector_kind: tuple[int, NumpyType, int] | None = None
         if strides == (dtype.itemsize,) and not address % ALIGNMENT and memory.is_ours:
             self._vector_kind = (memory.context.index, dtype, shape[0])
 

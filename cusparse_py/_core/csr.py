@@ -11,28 +11,30 @@ import numpy as np
 from .._backends import backend_for
 from .arrays import order_of
 from .devices import CPU, Device
-from .dtypes import INT32, INT64, Dtype
-from .interface import Array, Backend, Form, Shape
+from .dtypes import INT32, INT64, NumpyType
+from .interface import Array, DeviceBackend, Form, Shape
 
 # Short of 2**31, since cuSPARSE has had overflows as nnz nears that.
 _MOST_32_BIT_ENTRIES = 2**31 - 2**24
 
 
-def index_type_for(shape: Shape, nnz: int) -> Dtype:
+def index_type_for(shape: Shape, nnz: int) -> NumpyType:
     return INT32 if max(shape) < 2**31 - 1 and nnz <= _MOST_32_BIT_ENTRIES else INT64
 
 
-def copy_of(backend: Backend, array: Array, dtype: Dtype, order: str | None = None) -> Array:
+def copy_of(
+    backend: DeviceBackend, array: Array, dtype: NumpyType, order: str | None = None
+) -> Array:
     copy = backend.empty(array.shape, dtype, order or order_of(array))
     backend.assign(copy, array)
     return copy
 
 
-def ready(backend: Backend, array: Array, dtype: Dtype) -> Array:
+def ready(backend: DeviceBackend, array: Array, dtype: NumpyType) -> Array:
     return array if backend.is_ready(array, dtype) else copy_of(backend, array, dtype)
 
 
-def zeros(backend: Backend, shape: tuple[int, ...], dtype: Dtype) -> Array:
+def zeros(backend: DeviceBackend, shape: tuple[int, ...], dtype: NumpyType) -> Array:
     array = backend.empty(shape, dtype)
     backend.assign(array, array, 0)
     return array
@@ -88,7 +90,7 @@ class Pattern:
             self._longest[transposed] = int(lengths.max(initial=0))
         return self._longest[transposed]
 
-    def with_index_type(self, dtype: Dtype) -> Pattern:
+    def with_index_type(self, dtype: NumpyType) -> Pattern:
         if self.indices.dtype == dtype:
             return self
         indptr, indices = (copy_of(self.backend, a, dtype) for a in (self.indptr, self.indices))
@@ -131,7 +133,7 @@ class Csr:
     def __init__(self, pattern: Pattern, data: Array) -> None:
         self.pattern = pattern
         self.data = data
-        self.dtype: Dtype = data.dtype
+        self.dtype: NumpyType = data.dtype
         self.shape = pattern.shape
         self.nnz = pattern.nnz
         self.backend = pattern.backend
@@ -161,7 +163,7 @@ class Csr:
             if (follower := reference()) is not None:
                 follower.follow()
 
-    def variant(self, dtype: Dtype, form: Form = Form()) -> Csr:  # noqa: B008
+    def variant(self, dtype: NumpyType, form: Form = Form()) -> Csr:  # noqa: B008
         """This matrix stored in another type or form, shared for as long as someone holds it."""
         form = Form(form.transposed, form.conjugated and self.dtype.kind == "c")
         if dtype == self.dtype and not any(form):
@@ -176,7 +178,7 @@ class Csr:
 
 
 class Variant(Csr):
-    def __init__(self, source: Csr, dtype: Dtype, form: Form) -> None:
+    def __init__(self, source: Csr, dtype: NumpyType, form: Form) -> None:
         pattern = source.pattern.transposed() if form.transposed else source.pattern
         super().__init__(pattern, source.backend.empty((source.nnz,), dtype))
         self.form = form
@@ -200,7 +202,7 @@ class Variant(Csr):
         self.changed()
 
 
-def empty_matrix(device: Device, shape: Shape, dtype: Dtype) -> Csr:
+def empty_matrix(device: Device, shape: Shape, dtype: NumpyType) -> Csr:
     backend, index_type = backend_for(device), index_type_for(shape, 0)
     indptr, indices = zeros(backend, (shape[0] + 1,), index_type), backend.empty((0,), index_type)
     return Csr(Pattern(device, shape, indptr, indices), backend.empty((0,), dtype))

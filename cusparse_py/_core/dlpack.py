@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .dtypes import Dtype, element_type
+from .dtypes import NumpyType, element_type
 
 CPU_DEVICE, CUDA_DEVICE, PINNED_DEVICE, ROCM_DEVICE, MANAGED_DEVICE = 1, 2, 3, 10, 13
 
@@ -53,7 +53,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 class Description(NamedTuple):
     address: int
     shape: tuple[int, ...]
-    dtype: Dtype | str
+    dtype: NumpyType | str
     strides: tuple[int, ...] | None
     readonly: bool
 

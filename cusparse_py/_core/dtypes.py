@@ -12,17 +12,17 @@ from .._errors import ElementTypeError
 from .._names import public
 from ..bindings.enums import Type
 
-Dtype: TypeAlias = "np.dtype[Any]"
+NumpyType: TypeAlias = "np.dtype[Any]"
 
-BOOL: Dtype = np.dtype(np.bool_)
-INT8: Dtype = np.dtype(np.int8)
-INT32: Dtype = np.dtype(np.int32)
-INT64: Dtype = np.dtype(np.int64)
-FLOAT16: Dtype = np.dtype(np.float16)
-FLOAT32: Dtype = np.dtype(np.float32)
-FLOAT64: Dtype = np.dtype(np.float64)
-COMPLEX64: Dtype = np.dtype(np.complex64)
-COMPLEX128: Dtype = np.dtype(np.complex128)
+BOOL: NumpyType = np.dtype(np.bool_)
+INT8: NumpyType = np.dtype(np.int8)
+INT32: NumpyType = np.dtype(np.int32)
+INT64: NumpyType = np.dtype(np.int64)
+FLOAT16: NumpyType = np.dtype(np.float16)
+FLOAT32: NumpyType = np.dtype(np.float32)
+FLOAT64: NumpyType = np.dtype(np.float64)
+COMPLEX64: NumpyType = np.dtype(np.complex64)
+COMPLEX128: NumpyType = np.dtype(np.complex128)
 
 # The types that every routine of cuSPARSE and SciPy computes in.
 MAIN_TYPES = (FLOAT64, FLOAT32, COMPLEX128, COMPLEX64)
@@ -87,7 +87,7 @@ class DType(enum.Enum):
             import ml_dtypes
 
             if hasattr(ml_dtypes, self.value):
-                dtype: Dtype = np.dtype(getattr(ml_dtypes, self.value))
+                dtype: NumpyType = np.dtype(getattr(ml_dtypes, self.value))
                 return dtype
         elif not self.value.startswith("q"):
             return np.dtype(str(self.value))
@@ -142,7 +142,7 @@ def _name_of(source: Any) -> str:
         return str(source)
 
 
-def storable(dtype: object) -> Dtype | None:
+def storable(dtype: object) -> NumpyType | None:
     """The native-order dtype in which such elements are stored, if they can be."""
     if not isinstance(dtype, np.dtype):
         return None
@@ -154,7 +154,7 @@ def storable(dtype: object) -> Dtype | None:
     return dtype if dtype.name == "bfloat16" else None
 
 
-def element_type(source: object) -> Dtype | str:
+def element_type(source: object) -> NumpyType | str:
     """The NumPy dtype for any library's type, or just its name where it cannot be stored."""
     name = _name_of(source)
     if name == "bfloat16":
@@ -162,7 +162,7 @@ def element_type(source: object) -> Dtype | str:
     return next((dtype for dtype in _STORABLE if dtype.name == name), name)
 
 
-def require_storable(source: object, argument: str) -> Dtype:
+def require_storable(source: object, argument: str) -> NumpyType:
     dtype = storable(source)
     found = element_type(source) if dtype is None else dtype
     if isinstance(found, str):
@@ -177,18 +177,18 @@ ACCEPTED_TYPES = (
 )
 
 
-def is_whole(dtype: Dtype) -> bool:
+def is_whole(dtype: NumpyType) -> bool:
     return dtype.kind in "biu"
 
 
-def is_half(dtype: Dtype) -> bool:
+def is_half(dtype: NumpyType) -> bool:
     return dtype.itemsize == 2 and dtype.kind in "fV"
 
 
-def real_part(dtype: Dtype) -> Dtype:
+def real_part(dtype: NumpyType) -> NumpyType:
     return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
 
 
 @functools.cache
-def cuda_type(dtype: Dtype) -> Type:
+def cuda_type(dtype: NumpyType) -> Type:
     return DType.of(dtype).to_cuda()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..bindings.enums import Policy
 from .devices import Device
-from .dtypes import Dtype
+from .dtypes import NumpyType
 from .promotion import Types
 
 if TYPE_CHECKING:
@@ -40,10 +40,10 @@ class Form(NamedTuple):
 class Signature(NamedTuple):
     """The element types in which a product really runs."""
 
-    matrix: Dtype
-    x: Dtype
-    y: Dtype
-    compute: Dtype
+    matrix: NumpyType
+    x: NumpyType
+    y: NumpyType
+    compute: NumpyType
 
 
 class Options(NamedTuple):
@@ -95,7 +95,7 @@ class Factorizer(Protocol):
         """Factor in place. Returns the row of a zero pivot, if it noticed one."""
 
 
-class Backend(Protocol):
+class DeviceBackend(Protocol):
     def activate(
         self, device: Device, stream: StreamRef | None = None
     ) -> AbstractContextManager[object]:
@@ -104,14 +104,14 @@ class Backend(Protocol):
     def synchronize(self) -> None: ...
 
     # Dense arrays: any layout, and empty ones too.
-    def empty(self, shape: tuple[int, ...], dtype: Dtype, order: str = "C") -> Array: ...
+    def empty(self, shape: tuple[int, ...], dtype: NumpyType, order: str = "C") -> Array: ...
     def from_host(self, array: NDArray[Any]) -> Array:
         """May return `array` itself."""
 
     def to_host(self, array: Array) -> NDArray[Any]:
         """May return `array` itself."""
 
-    def is_ready(self, array: Array, dtype: Dtype) -> bool:
+    def is_ready(self, array: Array, dtype: NumpyType) -> bool:
         """Whether it is packed, aligned and of that type."""
 
     def overlaps(self, first: Array, second: Array) -> bool: ...
@@ -160,11 +160,13 @@ class Backend(Protocol):
     def to_dense(self, matrix: Csr, target: Array) -> None: ...
 
     # Operations.
-    def spmv_signature(self, matrix: Dtype, x: Dtype, types: Types, form: Form) -> Signature: ...
+    def spmv_signature(
+        self, matrix: NumpyType, x: NumpyType, types: Types, form: Form
+    ) -> Signature: ...
     def plan_spmv(
         self, matrix: Csr, form: Form, signature: Signature, options: Options
     ) -> VectorProduct: ...
-    def plan_spmm(self, matrix: Csr, form: Form, dtype: Dtype, options: Options) -> Product: ...
+    def plan_spmm(self, matrix: Csr, form: Form, dtype: NumpyType, options: Options) -> Product: ...
     def sddmm(self, target: Csr, a: Array, b: Array, alpha: complex, beta: complex) -> None: ...
     def spgemm(self, a: Csr, b: Csr) -> Csr: ...
     def add(self, a: Csr, b: Csr, sign: int) -> Csr: ...

@@ -17,7 +17,7 @@ from .dtypes import (
     INT8,
     INT32,
     INT64,
-    Dtype,
+    NumpyType,
     is_half,
     is_whole,
     storable,
@@ -25,11 +25,11 @@ from .dtypes import (
 
 
 class Types(NamedTuple):
-    compute: Dtype
-    result: Dtype
+    compute: NumpyType
+    result: NumpyType
 
 
-def common_type(first: Dtype, second: Dtype) -> Dtype:
+def common_type(first: NumpyType, second: NumpyType) -> NumpyType:
     """NumPy's promotion, with bfloat16 ranked as float16, and integers staying integers."""
     if first == second:
         return first
@@ -43,7 +43,7 @@ def common_type(first: Dtype, second: Dtype) -> Dtype:
     return common
 
 
-def types_for(result: Dtype) -> Types:
+def types_for(result: NumpyType) -> Types:
     """Half types accumulate in float32. Integers use float64, where it is known to be exact."""
     if is_whole(result):
         return Types(FLOAT64, result)
@@ -51,14 +51,14 @@ def types_for(result: Dtype) -> Types:
 
 
 @functools.cache
-def _pair_types(matrix: Dtype, vector: Dtype) -> Types:
+def _pair_types(matrix: NumpyType, vector: NumpyType) -> Types:
     if matrix == vector == INT8:
         return Types(INT32, INT32)
     result = common_type(matrix, vector)
     return types_for(INT32 if is_whole(result) and result.itemsize < 4 else result)
 
 
-def pair_types(operation: str, first: Dtype | str, second: Dtype | str) -> Types:
+def pair_types(operation: str, first: NumpyType | str, second: NumpyType | str) -> Types:
     left, right = storable(first), storable(second)
     if left is None or right is None:
         raise TypeError(f"{operation} is not defined for {first} and {second}; {ACCEPTED_TYPES}")
@@ -75,7 +75,7 @@ def with_scalars(types: Types, *scalars: complex) -> Types:
     return types if result is types.result else types_for(result)
 
 
-def with_output(types: Types, output: Dtype | str, operation: str, argument: str) -> Types:
+def with_output(types: Types, output: NumpyType | str, operation: str, argument: str) -> Types:
     """The types when the result goes into a given array, which must lose nothing of it."""
     given, result = storable(output), types.result
     if given is not None:

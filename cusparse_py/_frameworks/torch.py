@@ -8,7 +8,7 @@ import torch
 
 from .._core.interface import StreamRef
 from .._core.promotion import as_scalar, plainest
-from .._interop.registry import is_tensor, torch_library
+from .._interop.registry import is_tensor, torch_adapter
 from .._ops import products
 from .._ops.call import Call
 from .._ops.construct import recast
@@ -37,7 +37,7 @@ def _gradient_for(tensor: Any, gradient: Any) -> Any:
 
 def _as_tensor(view: View, array: Any, like: Any) -> Any:
     with Call("autograd", view.device) as call:
-        return exported(call, torch_library(), array, to_host=not like.is_cuda)
+        return exported(call, torch_adapter(), array, to_host=not like.is_cuda)
 
 
 def tracked_values(view: View) -> Any:

@@ -8,9 +8,9 @@ import cupy
 
 from .._core.devices import Backend, Device, gpu
 from .._core.dlpack import Description
-from .._core.dtypes import Dtype, require_storable
+from .._core.dtypes import NumpyType, require_storable
 from .._core.interface import Array, StreamRef
-from .library import Glance, Library, refuse_hip
+from .adapter import Adapter, Glance, refuse_hip
 from .protocols import exchange
 
 
@@ -19,7 +19,7 @@ def _current_stream(index: int) -> StreamRef:
     return StreamRef(stream.ptr, stream)
 
 
-class CupyLibrary(Library):
+class CupyAdapter(Adapter):
     has_glance = True
 
     def backend(self, array: Any) -> Backend:
@@ -43,7 +43,7 @@ class CupyLibrary(Library):
     def stream(self, array: Any) -> StreamRef:
         return _current_stream(array.data.device_id)
 
-    def allocate(self, shape: tuple[int, ...], dtype: Dtype, order: str, device: Device) -> Any:
+    def allocate(self, shape: tuple[int, ...], dtype: NumpyType, order: str, device: Device) -> Any:
         if cupy.cuda.runtime.getDevice() == device.index:
             return cupy.empty(shape, dtype, order)
         with cupy.cuda.Device(device.index):

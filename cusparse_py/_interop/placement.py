@@ -11,8 +11,8 @@ from .._core.availability import current_gpu, require_gpu
 from .._core.devices import CPU, Backend, Device, gpu
 from .._errors import CudaUnavailableError, NoGpuError
 from .._names import public
-from .library import refuse_hip
-from .registry import NUMPY, library_of, lineage
+from .adapter import refuse_hip
+from .registry import NUMPY, adapter_of, lineage
 from .sparse import is_sparse, values_of
 
 _SPARSE = {Backend.CPU: Backend.SPARSE_CPU, Backend.CUDA: Backend.SPARSE_CUDA}
@@ -25,7 +25,7 @@ def _is_own_matrix(obj: Any) -> bool:
 
 def _is_array(obj: Any) -> bool:
     is_numpy_like = isinstance(obj, list | tuple) or hasattr(obj, "__array__")
-    return library_of(obj) is not NUMPY or is_numpy_like
+    return adapter_of(obj) is not NUMPY or is_numpy_like
 
 
 @public
@@ -34,11 +34,11 @@ def backend_of(obj: object) -> Backend:
     if _is_own_matrix(obj):
         return Backend.SPARSE_CPU if as_device(obj) == CPU else Backend.SPARSE_CUDA
     if is_sparse(obj):
-        dense = library_of(values := values_of(obj)).backend(values)
+        dense = adapter_of(values := values_of(obj)).backend(values)
         return _SPARSE.get(dense, dense)
     if not _is_array(obj):
         raise TypeError(f"{type(obj).__name__} is neither an array nor a sparse matrix")
-    return library_of(obj).backend(obj)
+    return adapter_of(obj).backend(obj)
 
 
 def _foreign_device(obj: Any) -> Device | None:
@@ -73,7 +73,7 @@ def as_device(obj: object) -> Device:
     if is_sparse(obj):
         obj = values_of(obj)
     if _is_array(obj):
-        return library_of(obj).device(obj)
+        return adapter_of(obj).device(obj)
     if isinstance(device := getattr(obj, "device", None), Device):
         return device
     raise TypeError(

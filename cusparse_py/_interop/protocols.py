@@ -13,9 +13,9 @@ from .._core.arrays import DeviceArray
 from .._core.availability import require_driver
 from .._core.devices import CPU, Backend, Device, gpu
 from .._core.dlpack import Description
-from .._core.dtypes import Dtype, require_storable
+from .._core.dtypes import NumpyType, require_storable
 from .._core.interface import Array, StreamRef
-from .library import Library, refuse_hip
+from .adapter import Adapter, refuse_hip
 
 _LEGACY = StreamRef(1)
 
@@ -28,7 +28,7 @@ def exchange() -> Any:
     return exchange
 
 
-class InterfaceLibrary(Library):
+class InterfaceAdapter(Adapter):
     def backend(self, array: Any) -> Backend:
         return Backend.CUDA
 
@@ -67,7 +67,7 @@ class InterfaceLibrary(Library):
         """Always in place."""
 
 
-class NumbaLibrary(InterfaceLibrary):
+class NumbaAdapter(InterfaceAdapter):
     def _stream_in(self, interface: dict[str, Any]) -> StreamRef:
         return super()._stream_in(interface) or _LEGACY
 
@@ -77,7 +77,7 @@ class NumbaLibrary(InterfaceLibrary):
             return cuda.device_array(shape, dtype, order=order)
 
 
-class DLPackLibrary(Library):
+class DLPackAdapter(Adapter):
     def backend(self, array: Any) -> Backend:
         is_hip = array.__dlpack_device__()[0] == _dlpack.ROCM_DEVICE
         return Backend.HIP if is_hip else super().backend(array)
@@ -114,7 +114,7 @@ class DLPackLibrary(Library):
         return array
 
 
-class JaxLibrary(DLPackLibrary):
+class JaxAdapter(DLPackAdapter):
     is_mutable = False
 
     def backend(self, array: Any) -> Backend:
@@ -132,7 +132,7 @@ class JaxLibrary(DLPackLibrary):
 
     def view(self, array: Any, argument: str, stream: StreamRef | None) -> Array:
         if self.device(array) == CPU:
-            return Library.view(self, np.asarray(array), argument, stream)
+            return Adapter.view(self, np.asarray(array), argument, stream)
         return super().view(array, argument, stream)
 
     def require_output(self, array: Any, argument: str) -> None:
@@ -141,8 +141,8 @@ class JaxLibrary(DLPackLibrary):
             f"leave {argument} out and use the result"
         )
 
-    def holdable(self, dtype: Dtype) -> Dtype:
-        narrowed: Dtype = importlib.import_module("jax").dtypes.canonicalize_dtype(dtype)
+    def holdable(self, dtype: NumpyType) -> NumpyType:
+        narrowed: NumpyType = importlib.import_module("jax").dtypes.canonicalize_dtype(dtype)
         return narrowed
 
     def wrap(self, array: Array, like: Any) -> Any:

@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import DeviceArray, HostArray
-from .library import Library, OwnHostLibrary, OwnLibrary
-from .protocols import DLPackLibrary, InterfaceLibrary, JaxLibrary, NumbaLibrary
+from .adapter import Adapter, OwnAdapter, OwnHostAdapter
+from .protocols import DLPackAdapter, InterfaceAdapter, JaxAdapter, NumbaAdapter
 
-NUMPY = Library()
-_INTERFACE, _DLPACK = InterfaceLibrary(), DLPackLibrary()
-
-
-@functools.cache
-def cupy_library() -> Library:
-    from .cupy_arrays import CupyLibrary
-
-    return CupyLibrary()
+NUMPY = Adapter()
+_INTERFACE, _DLPACK = InterfaceAdapter(), DLPackAdapter()
 
 
 @functools.cache
-def torch_library() -> Library:
-    from .torch_arrays import TorchLibrary
+def cupy_adapter() -> Adapter:
+    from .cupy_arrays import CupyAdapter
 
-    return TorchLibrary()
+    return CupyAdapter()
+
+
+@functools.cache
+def torch_adapter() -> Adapter:
+    from .torch_arrays import TorchAdapter
+
+    return TorchAdapter()
 
 
 @functools.lru_cache(maxsize=256)
@@ -38,26 +38,26 @@ def lineage(kind: type) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=256)
-def _library_of_class(kind: type) -> Library | None:
+def _adapter_of_class(kind: type) -> Adapter | None:
     names = lineage(kind)
     if issubclass(kind, DeviceArray):
-        return OwnLibrary()
+        return OwnAdapter()
     if issubclass(kind, np.ndarray):
-        return OwnHostLibrary() if issubclass(kind, HostArray) else NUMPY
+        return OwnHostAdapter() if issubclass(kind, HostArray) else NUMPY
     if "cupy.ndarray" in names:
-        return cupy_library()
+        return cupy_adapter()
     if "torch.Tensor" in names:
-        return torch_library()
+        return torch_adapter()
     if names & {"jaxlib.ArrayImpl", "jax.Array", "jax.Tracer"}:
-        return JaxLibrary()
+        return JaxAdapter()
     if names & {"numba.DeviceNDArrayBase", "numba_cuda.DeviceNDArrayBase"}:
-        return NumbaLibrary()
+        return NumbaAdapter()
     return None
 
 
-def library_of(array: Any) -> Library:
+def adapter_of(array: Any) -> Adapter:
     kind: Any = type(array)
-    known = _library_of_class(kind)
+    known = _adapter_of_class(kind)
     if known is not None:
         return known
     has_dlpack = hasattr(array, "__dlpack_device__")

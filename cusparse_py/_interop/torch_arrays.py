@@ -11,9 +11,9 @@ import torch
 from .._core.arrays import packed_strides
 from .._core.devices import CPU, Backend, Device, gpu
 from .._core.dlpack import Description
-from .._core.dtypes import Dtype, element_type, require_storable
+from .._core.dtypes import NumpyType, element_type, require_storable
 from .._core.interface import Array, StreamRef
-from .library import Glance, Library, refuse_hip
+from .adapter import Adapter, Glance, refuse_hip
 from .protocols import exchange
 
 _numpy_type = functools.cache(element_type)
@@ -27,7 +27,7 @@ def _current_stream(index: int) -> StreamRef:
 
 
 @functools.cache
-def torch_type(dtype: Dtype) -> Any:
+def torch_type(dtype: NumpyType) -> Any:
     return getattr(torch, dtype.name)
 
 
@@ -48,7 +48,7 @@ def needs_gradient(tensor: Any) -> bool:
     return bool(tensor.requires_grad and torch.is_grad_enabled())
 
 
-class TorchLibrary(Library):
+class TorchAdapter(Adapter):
     has_glance = True
 
     def backend(self, array: Any) -> Backend:
@@ -90,7 +90,7 @@ class TorchLibrary(Library):
     def stream(self, array: Any) -> StreamRef:
         return _current_stream(array.get_device())
 
-    def allocate(self, shape: tuple[int, ...], dtype: Dtype, order: str, device: Device) -> Any:
+    def allocate(self, shape: tuple[int, ...], dtype: NumpyType, order: str, device: Device) -> Any:
         steps, place = packed_strides(shape, 1, order), torch.device("cuda", device.index)
         return torch.empty_strided(shape, steps, dtype=torch_type(dtype), device=place)
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from .._core.csr import Csr, copy_of, empty_matrix
 from .._core.devices import CPU
-from .._core.dtypes import INT32, Dtype, is_whole
+from .._core.dtypes import INT32, NumpyType, is_whole
 from .._core.promotion import as_scalar, pair_types, plainest, types_for, with_scalars
 from . import exact
 from .construct import moved
 from .view import View, view_of
 
 
-def _together(left: View, right: View, operation: str) -> tuple[View, View, Dtype, Dtype]:
+def _together(left: View, right: View, operation: str) -> tuple[View, View, NumpyType, NumpyType]:
     """Both on one device, with the types of the arithmetic and of the result."""
     for view in (left, right):
         view.require_untracked(operation)
@@ -36,7 +36,7 @@ def _together(left: View, right: View, operation: str) -> tuple[View, View, Dtyp
     return left, right, compute, result
 
 
-def _finished(matrix: Csr, result: Dtype, operation: str) -> View:
+def _finished(matrix: Csr, result: NumpyType, operation: str) -> View:
     values = exact.rounded_to_result(matrix.backend, matrix.data, result, operation)
     return view_of(Csr(matrix.pattern, values))
 

@@ -10,11 +10,11 @@ import numpy as np
 from .._backends import backend_for, cpu
 from .._core.arrays import DeviceArray, is_read_only, order_of
 from .._core.devices import CPU, Device
-from .._core.dtypes import ACCEPTED_TYPES, Dtype, require_storable
+from .._core.dtypes import ACCEPTED_TYPES, NumpyType, require_storable
 from .._core.interface import Array, StreamRef
 from .._errors import ElementTypeError
-from .._interop.library import Library
-from .._interop.registry import NUMPY, library_of
+from .._interop.adapter import Adapter
+from .._interop.registry import NUMPY, adapter_of
 from .._interop.sparse import is_sparse
 from .exact import converted
 
@@ -22,14 +22,14 @@ from .exact import converted
 class Operand:
     """`array` is an ndarray or DeviceArray on the memory of `source`, the caller's object."""
 
-    __slots__ = ("array", "device", "dtype", "library", "name", "shape", "source")
+    __slots__ = ("adapter", "array", "device", "dtype", "name", "shape", "source")
 
     def __init__(self, source: Any, name: str, stream: StreamRef | None = None) -> None:
         if type(source) is not np.ndarray and is_sparse(source):
             raise TypeError(f"{name} must be a dense array, not a sparse {type(source).__name__}")
         self.source, self.name = source, name
-        self.library = library_of(source)
-        self.array: Array = self.library.view(source, name, stream)
+        self.adapter = adapter_of(source)
+        self.array: Array = self.adapter.view(source, name, stream)
         self.device: Device = self.array.device if type(self.array) is DeviceArray else CPU
         self.shape: tuple[int, ...] = self.array.shape
         self.dtype = require_storable(self.array.dtype, name)
@@ -67,7 +67,7 @@ class Call:
         self,
         operation: str,
         device: Device,
-        matrix_type: Dtype | None = None,
+        matrix_type: NumpyType | None = None,
         stream: StreamRef | None = None,
     ) -> None:
         self.operation = operation
@@ -79,7 +79,7 @@ class Call:
 
     def take(self, source: Any, name: str, output: bool = False) -> Operand:
         if output:
-            library_of(source).require_output(source, name)
+            adapter_of(source).require_output(source, name)
         try:
             operand = Operand(source, name, self.chosen_stream)
         except ElementTypeError as error:
@@ -107,7 +107,7 @@ class Call:
                 f"{self.device}; put all operands on one GPU"
             )
         if self._stream is None:
-            self._stream = operand.library.stream(operand.source)
+            self._stream = operand.adapter.stream(operand.source)
         return operand
 
     def __enter__(self) -> Call:
@@ -125,27 +125,27 @@ class Call:
         return self.backend.from_host(operand.array)
 
     def new_output(
-        self, shape: tuple[int, ...], dtype: Dtype, like: Operand | None, order: str = "C"
+        self, shape: tuple[int, ...], dtype: NumpyType, like: Operand | None, order: str = "C"
     ) -> Output:
         """A result in the library and on the device of `like`; by default, NumPy's."""
         if like is None:
             return self.output_for(NUMPY, CPU, shape, dtype, order)
-        return self.output_for(like.library, like.device, shape, dtype, order, like.source)
+        return self.output_for(like.adapter, like.device, shape, dtype, order, like.source)
 
     def output_for(
         self,
-        library: Library,
+        adapter: Adapter,
         device: Device,
         shape: tuple[int, ...],
-        dtype: Dtype,
+        dtype: NumpyType,
         order: str = "C",
         like: Any = None,
     ) -> Output:
-        order = order if library.is_mutable else "C"
-        theirs = None if device == CPU else library.allocate(shape, dtype, order, device)
+        order = order if adapter.is_mutable else "C"
+        theirs = None if device == CPU else adapter.allocate(shape, dtype, order, device)
         if theirs is not None:
             return _GivenOutput(self, Operand(theirs, "the result"), keeps_contents=False)
-        return _NewOutput(self, self.backend.empty(shape, dtype, order), library, device, like)
+        return _NewOutput(self, self.backend.empty(shape, dtype, order), adapter, device, like)
 
     def given_output(self, operand: Operand, keeps_contents: bool) -> Output:
         return _GivenOutput(self, operand, keeps_contents)
@@ -162,17 +162,17 @@ class Output:
 
 class _NewOutput(Output):
     def __init__(
-        self, call: Call, array: Array, library: Library, device: Device, like: Any
+        self, call: Call, array: Array, adapter: Adapter, device: Device, like: Any
     ) -> None:
-        self._call, self._library, self._device, self._like = call, library, device, like
+        self._call, self._adapter, self._device, self._like = call, adapter, device, like
         self.array = array
 
     def finish(self) -> Any:
         backend, array = self._call.backend, self.array
-        if (dtype := self._library.holdable(array.dtype)) != array.dtype:
+        if (dtype := self._adapter.holdable(array.dtype)) != array.dtype:
             array = converted(backend, array, dtype, "without jax_enable_x64, the result")
         array = backend.to_host(array) if self._device == CPU else array
-        return self._library.wrap(array, self._like)
+        return self._adapter.wrap(array, self._like)
 
 
 class _GivenOutput(Output):
@@ -188,9 +188,9 @@ class _GivenOutput(Output):
         if operand.device != call.device:
             cpu.assign(operand.array, call.backend.to_host(self.array))
         elif call.device != CPU and not (
-            call.chosen_stream or operand.library.stream(operand.source)
+            call.chosen_stream or operand.adapter.stream(operand.source)
         ):
             # Its library has named no stream that could wait for us, and may read on any.
             call.backend.synchronize()
-        operand.library.written(operand.source)
+        operand.adapter.written(operand.source)
         return operand.source

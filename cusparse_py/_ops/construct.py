@@ -11,7 +11,7 @@ import numpy as np
 from .._backends import backend_for
 from .._core.csr import Csr, Pattern, copy_of, index_type_for, ready
 from .._core.devices import CPU, Device
-from .._core.dtypes import INT32, INT64, MAIN_TYPES, Dtype, require_storable
+from .._core.dtypes import INT32, INT64, MAIN_TYPES, NumpyType, require_storable
 from .._core.interface import Array, Assembly, Shape
 from .._interop.placement import place
 from .._interop.sparse import Source, unpack
@@ -74,7 +74,7 @@ def _structure_error(indptr: Any, indices: Any, limit: int) -> ValueError:
 class _Builder:
     """Works on the device where the source lives."""
 
-    def __init__(self, call: Call, dtype: Dtype, borrows: bool, keeps_width: bool) -> None:
+    def __init__(self, call: Call, dtype: NumpyType, borrows: bool, keeps_width: bool) -> None:
         self._call, self._backend = call, call.backend
         self._dtype, self._borrows, self._keeps_width = dtype, borrows, keeps_width
 
@@ -226,7 +226,7 @@ def moved(view: View, device: Device) -> View:
     return View(Storage(copy, assembly and Assembly(assembly.size, order, starts)), view.form)
 
 
-def recast(view: View, dtype: Dtype) -> View:
+def recast(view: View, dtype: NumpyType) -> View:
     """New values on the same structure."""
     with view.call("astype") as call:
         csr = view.csr

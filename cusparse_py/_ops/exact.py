@@ -5,25 +5,25 @@ from __future__ import annotations
 import numpy as np
 
 from .._core.csr import copy_of, ready
-from .._core.dtypes import BOOL, INT64, Dtype, is_whole, require_storable
-from .._core.interface import Array, Assembly, Backend
+from .._core.dtypes import BOOL, INT64, NumpyType, is_whole, require_storable
+from .._core.interface import Array, Assembly, DeviceBackend
 
 _EXACT_IN_FLOAT64 = 2**53
 
 
-def type_range(dtype: Dtype) -> tuple[int, int]:
+def type_range(dtype: NumpyType) -> tuple[int, int]:
     return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
-def type_magnitude(dtype: Dtype) -> int:
+def type_magnitude(dtype: NumpyType) -> int:
     return max(map(abs, type_range(dtype)))
 
 
-def value_range(backend: Backend, array: Array) -> tuple[int, int]:
+def value_range(backend: DeviceBackend, array: Array) -> tuple[int, int]:
     return backend.integer_range(ready(backend, array, require_storable(array.dtype, "an array")))
 
 
-def magnitude(backend: Backend, array: Array) -> int:
+def magnitude(backend: DeviceBackend, array: Array) -> int:
     return max(map(abs, value_range(backend, array)))
 
 
@@ -35,7 +35,7 @@ def require_exact(bound: float, operation: str) -> None:
         )
 
 
-def require_convertible(backend: Backend, array: Array, dtype: Dtype, what: str) -> None:
+def require_convertible(backend: DeviceBackend, array: Array, dtype: NumpyType, what: str) -> None:
     """Conversion may round a float, but never drops an imaginary part or changes an integer."""
     source = require_storable(array.dtype, what)
     if source.kind == "c" and dtype.kind not in "cb":
@@ -59,13 +59,15 @@ def require_convertible(backend: Backend, array: Array, dtype: Dtype, what: str)
         )
 
 
-def converted(backend: Backend, array: Array, dtype: Dtype, what: str) -> Array:
+def converted(backend: DeviceBackend, array: Array, dtype: NumpyType, what: str) -> Array:
     """Always a new array."""
     require_convertible(backend, array, dtype, what)
     return copy_of(backend, array, dtype)
 
 
-def rounded_to_result(backend: Backend, values: Array, dtype: Dtype, operation: str) -> Array:
+def rounded_to_result(
+    backend: DeviceBackend, values: Array, dtype: NumpyType, operation: str
+) -> Array:
     """Freshly computed values in the result's type."""
     if values.dtype == dtype:
         return values
@@ -75,7 +77,7 @@ def rounded_to_result(backend: Backend, values: Array, dtype: Dtype, operation: 
 
 
 def assembled(
-    backend: Backend, assembly: Assembly, values: Array, dtype: Dtype, what: str
+    backend: DeviceBackend, assembly: Assembly, values: Array, dtype: NumpyType, what: str
 ) -> Array:
     """A new array of the entries that `values`, in the source's order, add up to."""
     _, order, starts = assembly

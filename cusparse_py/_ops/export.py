@@ -11,10 +11,10 @@ import scipy.sparse
 from .._core.arrays import HostArray
 from .._core.csr import Csr
 from .._core.devices import CPU
-from .._core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, Dtype, is_half, is_whole
+from .._core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, NumpyType, is_half, is_whole
 from .._core.interface import Array
-from .._interop.library import Library
-from .._interop.registry import NUMPY, cupy_library, torch_library
+from .._interop.adapter import Adapter
+from .._interop.registry import NUMPY, cupy_adapter, torch_adapter
 from . import exact
 from .call import Call, Operand
 from .view import View
@@ -23,10 +23,14 @@ _SCIPY_FORMATS = ("csr", "csc", "coo", "bsr", "dia", "dok", "lil")
 
 
 def exported(
-    call: Call, library: Library, array: Array, dtype: Dtype | None = None, to_host: bool = False
+    call: Call,
+    adapter: Adapter,
+    array: Array,
+    dtype: NumpyType | None = None,
+    to_host: bool = False,
 ) -> Any:
-    device = CPU if to_host or library is NUMPY else call.device
-    output = call.output_for(library, device, array.shape, dtype or array.dtype)
+    device = CPU if to_host or adapter is NUMPY else call.device
+    output = call.output_for(adapter, device, array.shape, dtype or array.dtype)
     call.backend.assign(output.array, array)
     return output.finish()
 
@@ -60,15 +64,15 @@ def to_scipy(view: View, format: str) -> Any:
 
 
 def to_cupy(view: View) -> Any:
-    sparse, library = importlib.import_module("cupyx.scipy.sparse"), cupy_library()
+    sparse, adapter = importlib.import_module("cupyx.scipy.sparse"), cupy_adapter()
     with view.call("to_cupy") as call:
         csr, dtype = view.laid_out(), FLOAT32 if is_half(view.dtype) else view.dtype
         if is_whole(dtype) and dtype != BOOL:
             exact.require_exact(exact.magnitude(call.backend, csr.data), "to_cupy")
             dtype = FLOAT64
         pattern = csr.pattern.narrowed("to_cupy")
-        indices = [exported(call, library, a, INT32) for a in (pattern.indices, pattern.indptr)]
-        data = exported(call, library, csr.data, dtype)
+        indices = [exported(call, adapter, a, INT32) for a in (pattern.indices, pattern.indptr)]
+        data = exported(call, adapter, csr.data, dtype)
     with importlib.import_module("cupy").cuda.Device(view.device.index):
         matrix = sparse.csr_matrix((data, *indices), shape=view.shape)
     matrix.has_canonical_format = True
@@ -82,7 +86,7 @@ def to_torch(view: View) -> Any:
 
     with Call("to_torch", view.device) as call:
         pattern = view.laid_out().pattern
-        indices = [exported(call, torch_library(), a) for a in (pattern.indptr, pattern.indices)]
+        indices = [exported(call, torch_adapter(), a) for a in (pattern.indptr, pattern.indices)]
     values = values_tensor(view, like=indices[0]).resolve_conj()
     return torch.sparse_csr_tensor(*indices, values, size=view.shape, check_invariants=False)
 

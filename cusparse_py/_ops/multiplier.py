@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 from .._core.arrays import ALIGNMENT, order_of
 from .._core.csr import Csr, copy_of
-from .._core.dtypes import FLOAT64, INT32, INT64, Dtype, is_whole
+from .._core.dtypes import FLOAT64, INT32, INT64, NumpyType, is_whole
 from .._core.interface import (
     Array,
     Form,
@@ -18,7 +18,7 @@ from .._core.interface import (
     VectorProduct,
 )
 from .._core.promotion import Types, as_scalar, pair_types, plainest, with_output, with_scalars
-from .._interop.registry import library_of
+from .._interop.registry import adapter_of
 from . import exact
 from .call import Call, Operand
 
@@ -40,12 +40,12 @@ class Multiplier:
         self._device = matrix.pattern.device
         self.shape = matrix.shape[::-1] if form.transposed else matrix.shape
         self._vector_products: dict[Signature, VectorProduct] = {}
-        self._matrix_products: dict[Dtype, Product] = {}
+        self._matrix_products: dict[NumpyType, Product] = {}
         self._magnitude = (-1, 0)
         # The last vector product whose result type needs no given y to explain it.
         self.recent: VectorProduct | None = None
 
-    def prepare(self, dtype: Dtype | None, stream: StreamRef | None, tune: bool) -> str:
+    def prepare(self, dtype: NumpyType | None, stream: StreamRef | None, tune: bool) -> str:
         """Set up for vectors of that type, and say what was chosen."""
         if not self._matrix.nnz:
             return "no entries"
@@ -57,7 +57,7 @@ class Multiplier:
             call.backend.synchronize()
         return product.description
 
-    def _vector_product(self, dtype: Dtype, types: Types, tune: bool = False) -> VectorProduct:
+    def _vector_product(self, dtype: NumpyType, types: Types, tune: bool = False) -> VectorProduct:
         matrix, backend = self._matrix, self._matrix.backend
         signature = backend.spmv_signature(matrix.dtype, dtype, types, self._form)
         product = None if tune else self._vector_products.get(signature)
@@ -69,7 +69,7 @@ class Multiplier:
             self.recent = product
         return product
 
-    def _matrix_product(self, dtype: Dtype) -> Product:
+    def _matrix_product(self, dtype: NumpyType) -> Product:
         if dtype not in self._matrix_products:
             plan = self._matrix.backend.plan_spmm
             self._matrix_products[dtype] = plan(self._matrix, self._form, dtype, self._options)
@@ -77,25 +77,25 @@ class Multiplier:
 
     def try_borrowed(self, x: Any, y: Any, alpha: Any, beta: Any, stream: StreamRef | None) -> Any:
         """The whole call for CuPy's or PyTorch's plainest vectors on their own stream, or None."""
-        library = library_of(x)
-        if self.recent is None or self._device.index is None or not library.has_glance:
+        adapter = adapter_of(x)
+        if self.recent is None or self._device.index is None or not adapter.has_glance:
             return None
-        product, x_seen = cast(GpuProduct, self.recent), library.glance(x)
+        product, x_seen = cast(GpuProduct, self.recent), adapter.glance(x)
         if x_seen is None or x_seen[0] != product.x_kind or x_seen[1] % ALIGNMENT:
             return None
-        theirs = library.stream(x)
+        theirs = adapter.stream(x)
         if theirs is None or (stream is not None and stream.handle != theirs.handle):
             return None
         if y is None:
             if beta != 0 or type(alpha) not in (int, float):
                 return None
-            y = library.allocate((self.shape[0],), product.signature.y, "C", self._device)
-        y_seen = library.glance(y) if type(y) is type(x) else None
+            y = adapter.allocate((self.shape[0],), product.signature.y, "C", self._device)
+        y_seen = adapter.glance(y) if type(y) is type(x) else None
         if y_seen is None or y_seen[0] != product.y_kind or y_seen[1] % ALIGNMENT:
             return None
         if not product.shortcut_borrowed((x_seen[1], x), (y_seen[1], y), alpha, beta, theirs):
             return None
-        library.written(y)
+        adapter.written(y)
         return y
 
     def check(
@@ -157,7 +157,7 @@ class Multiplier:
             return output.finish()
 
     def _apply(
-        self, dtype: Dtype, types: Types, x: Array, y: Array, alpha: complex, beta: complex
+        self, dtype: NumpyType, types: Types, x: Array, y: Array, alpha: complex, beta: complex
     ) -> None:
         backend = self._matrix.backend
         if not alpha:
@@ -197,7 +197,7 @@ class Multiplier:
     def _apply_exactly(
         self,
         operation: str,
-        dtype: Dtype,
+        dtype: NumpyType,
         types: Types,
         x: Array,
         y: Array,

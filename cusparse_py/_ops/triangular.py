@@ -7,7 +7,7 @@ from typing import Any
 
 from .._core.arrays import is_packed
 from .._core.csr import Csr, ready
-from .._core.dtypes import Dtype
+from .._core.dtypes import NumpyType
 from .._core.interface import Array, Form, Substitution
 from .._core.promotion import floating, pair_types
 from .._errors import ZeroPivotError
@@ -15,7 +15,7 @@ from .call import Call
 from .export import diagonal_of
 
 
-def compute_type(matrix: Dtype) -> Dtype:
+def compute_type(matrix: NumpyType) -> NumpyType:
     return floating(pair_types("solving", matrix, matrix)).compute
 
 
@@ -34,7 +34,7 @@ class Triangle:
     def __init__(self, matrix: Csr, form: Form, lower: bool, unit_diagonal: bool) -> None:
         self.matrix, self._form = matrix, form
         self._lower, self.unit_diagonal = lower, unit_diagonal
-        self._substitutions: dict[Dtype, Substitution] = {}
+        self._substitutions: dict[NumpyType, Substitution] = {}
 
     def solve_in_place(self, x: Array) -> None:
         if not self.matrix.nnz:

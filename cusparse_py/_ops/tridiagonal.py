@@ -10,7 +10,7 @@ import numpy as np
 from .._backends import cpu
 from .._backends.cpu.solvers import eliminate
 from .._core.csr import zeros
-from .._core.dtypes import Dtype
+from .._core.dtypes import NumpyType
 from .._core.interface import Array
 from .._core.promotion import common_type, floating, types_for
 from .._errors import ZeroPivotError
@@ -34,7 +34,7 @@ def _require_shapes(lower: Operand, diagonal: Operand, upper: Operand, b: Operan
 class _System:
     """The whole batch as one tridiagonal system, in which zeros part each member from the next."""
 
-    def __init__(self, call: Call, operands: list[Operand], dtype: Dtype) -> None:
+    def __init__(self, call: Call, operands: list[Operand], dtype: NumpyType) -> None:
         backend, (lower, diagonal, upper, b) = call.backend, operands
         self.length, count = diagonal.shape[-1], diagonal.array.size
         rows = max(count, _FEWEST_ROWS)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._core.closeable import Closeable
 from .._core.csr import Csr, TransposedPattern
 from .._core.devices import Device
-from .._core.dtypes import Dtype
+from .._core.dtypes import NumpyType
 from .._core.interface import Assembly, Form, Shape
 from .._interop.registry import needs_gradient
 from ..bindings.enums import Operation
@@ -72,7 +72,7 @@ class View(NamedTuple):
         return self.storage.shape[::-1] if self.form.transposed else self.storage.shape
 
     @property
-    def dtype(self) -> Dtype:
+    def dtype(self) -> NumpyType:
         return self.storage.dtype
 
     @property
@@ -91,7 +91,7 @@ class View(NamedTuple):
         self.require_untracked(operation)
         return Call(operation, self.csr.pattern.device, self.dtype)
 
-    def laid_out(self, dtype: Dtype | None = None) -> Csr:
+    def laid_out(self, dtype: NumpyType | None = None) -> Csr:
         """Canonical CSR of what the view stands for. Needs an active call."""
         if self.form.transposed:
             self.transposed_pattern()

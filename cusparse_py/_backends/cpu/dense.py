@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core.devices import Device
-from ..._core.dtypes import COMPLEX128, FLOAT64, INT64, MAIN_TYPES, Dtype, is_whole, real_part
+from ..._core.dtypes import COMPLEX128, FLOAT64, INT64, MAIN_TYPES, NumpyType, is_whole, real_part
 from ..._core.interface import StreamRef
 
 _NO_SCOPE = contextlib.nullcontext()
@@ -23,7 +23,7 @@ def synchronize() -> None:
     """Work on the host has ended by the time that it returns."""
 
 
-def empty(shape: tuple[int, ...], dtype: Dtype, order: str = "C") -> NDArray[Any]:
+def empty(shape: tuple[int, ...], dtype: NumpyType, order: str = "C") -> NDArray[Any]:
     return np.empty(shape, dtype, "F" if order == "F" else "C")
 
 
@@ -34,7 +34,7 @@ def from_host(array: NDArray[Any]) -> NDArray[Any]:
 to_host = from_host
 
 
-def is_ready(array: NDArray[Any], dtype: Dtype) -> bool:
+def is_ready(array: NDArray[Any], dtype: NumpyType) -> bool:
     flags = array.flags
     return array.dtype == dtype and flags.forc and flags.aligned
 
@@ -47,7 +47,7 @@ def window(array: NDArray[Any], shape: tuple[int, ...], steps: tuple[int, ...]) 
     return np.lib.stride_tricks.as_strided(array, shape, [step * array.itemsize for step in steps])
 
 
-def _scaled(array: NDArray[Any], factor: complex, target: Dtype) -> Any:
+def _scaled(array: NDArray[Any], factor: complex, target: NumpyType) -> Any:
     if factor == 1 and (array.dtype in MAIN_TYPES or (is_whole(array.dtype) and is_whole(target))):
         return array
     if array.dtype.kind == "c" and not factor.imag:

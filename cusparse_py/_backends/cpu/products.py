@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..._core.arrays import HostArray
 from ..._core.csr import Csr
-from ..._core.dtypes import Dtype, real_part
+from ..._core.dtypes import NumpyType, real_part
 from ..._core.interface import Form, Options, Signature
 from ..._core.promotion import Types
 from .dense import assign
@@ -20,13 +20,13 @@ _PLAIN_ARRAYS = (np.ndarray, HostArray)
 _PANEL_BYTES = 2**17
 
 
-def _signature(matrix: Dtype, compute: Dtype) -> Signature:
+def _signature(matrix: NumpyType, compute: NumpyType) -> Signature:
     # A real matrix takes a complex vector as two real columns.
     stored = compute if matrix.kind == "c" else real_part(compute)
     return Signature(stored, compute, compute, compute)
 
 
-def spmv_signature(matrix: Dtype, x: Dtype, types: Types, form: Form) -> Signature:
+def spmv_signature(matrix: NumpyType, x: NumpyType, types: Types, form: Form) -> Signature:
     return _signature(matrix, types.compute)
 
 
@@ -170,5 +170,5 @@ class RowProduct:
         )
 
 
-def plan_spmm(matrix: Csr, form: Form, dtype: Dtype, options: Options) -> RowProduct:
+def plan_spmm(matrix: Csr, form: Form, dtype: NumpyType, options: Options) -> RowProduct:
     return RowProduct(matrix, form, _signature(matrix.dtype, dtype), options)

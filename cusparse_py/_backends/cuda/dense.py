@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core.arrays import ALIGNMENT, DeviceArray, is_packed, order_of, packed_strides
-from ..._core.dtypes import INT64, Dtype, real_part, storable
+from ..._core.dtypes import INT64, NumpyType, real_part, storable
 from .device.driver import call, cu
 from .device.launch import launch, reading, writing
 from .device.work import current
@@ -17,7 +17,7 @@ from .device.work import current
 _NOT_FOUND = 2**63 - 1
 
 
-def empty(shape: tuple[int, ...], dtype: Dtype, order: str = "C") -> DeviceArray:
+def empty(shape: tuple[int, ...], dtype: NumpyType, order: str = "C") -> DeviceArray:
     memory = current().allocate(math.prod(shape) * dtype.itemsize)
     strides = packed_strides(shape, dtype.itemsize, order)
     return DeviceArray(memory, memory.address, shape, dtype, strides)
@@ -51,7 +51,7 @@ def to_host(array: DeviceArray) -> NDArray[Any]:
     return host
 
 
-def is_ready(array: DeviceArray, dtype: Dtype) -> bool:
+def is_ready(array: DeviceArray, dtype: NumpyType) -> bool:
     aligned = not array._address % ALIGNMENT
     return aligned and array.dtype == dtype and (is_packed(array, "C") or is_packed(array, "F"))
 
@@ -151,7 +151,7 @@ def parts(scalar: complex) -> tuple[float, float]:
     return float(scalar.real), float(scalar.imag)
 
 
-def count_up(count: int, dtype: Dtype) -> DeviceArray:
+def count_up(count: int, dtype: NumpyType) -> DeviceArray:
     array = empty((count,), dtype)
     launch("count_up", count, count, *writing(array))
     return array

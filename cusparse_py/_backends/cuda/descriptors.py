@@ -11,7 +11,7 @@ import numpy as np
 from ... import bindings as b
 from ..._core.arrays import DeviceArray, order_of
 from ..._core.csr import Csr
-from ..._core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT32, Dtype, cuda_type
+from ..._core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT32, NumpyType, cuda_type
 from ..._core.interface import Shape
 from ..._core.promotion import as_scalar
 from .device.memory import OwnMemory
@@ -51,12 +51,12 @@ class Descriptor:
             self._context.discard(self._destroy, self.raw)
 
 
-def typed(routine: str, dtype: Dtype) -> Any:
+def typed(routine: str, dtype: NumpyType) -> Any:
     """The S, D, C or Z version of a routine that predates the generic API."""
     return getattr(b, f"cusparse{_LETTERS[dtype]}{routine}")
 
 
-def index_type(dtype: Dtype) -> b.cusparseIndexType_t:
+def index_type(dtype: NumpyType) -> b.cusparseIndexType_t:
     return b.CUSPARSE_INDEX_32I if dtype == INT32 else b.CUSPARSE_INDEX_64I
 
 
@@ -78,7 +78,7 @@ def csr(matrix: Csr) -> Descriptor:
     return sparse(b.cusparseCreateCsr, (*matrix.shape, matrix.nnz), matrix.arrays)
 
 
-def unfilled_csr(shape: Shape, indptr: DeviceArray, dtype: Dtype) -> Descriptor:
+def unfilled_csr(shape: Shape, indptr: DeviceArray, dtype: NumpyType) -> Descriptor:
     """For a result whose number of entries cuSPARSE has yet to work out."""
     indices = index_type(indptr.dtype)
     types = (indices, indices, b.CUSPARSE_INDEX_BASE_ZERO, cuda_type(dtype))
@@ -143,7 +143,7 @@ class Scalar:
 
     __slots__ = ("_array", "pointer", "value")
 
-    def __init__(self, dtype: Dtype, value: complex = 1) -> None:
+    def __init__(self, dtype: NumpyType, value: complex = 1) -> None:
         self._array = np.empty(1, dtype)
         # Points through the array's own ctypes object, which keeps it alive.
         self.pointer: ctypes.c_void_p = self._array.ctypes.data_as(ctypes.c_void_p)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from ... import bindings as b
 from ..._core.csr import Csr, index_type_for
-from ..._core.dtypes import FLOAT32, FLOAT64, INT8, INT32, Dtype, is_half, real_part
+from ..._core.dtypes import FLOAT32, FLOAT64, INT8, INT32, NumpyType, is_half, real_part
 from ..._core.interface import Form, Options, Signature
 from ..._core.promotion import Types
 from ...bindings.enums import Direction, Operation
@@ -23,7 +23,7 @@ Builder = Callable[[], CusparseSpmv | None]
 _BFLOAT16_CAPABILITY = (8, 0)
 
 
-def spmv_signature(matrix: Dtype, x: Dtype, types: Types, form: Form) -> Signature:
+def spmv_signature(matrix: NumpyType, x: NumpyType, types: Types, form: Form) -> Signature:
     """The operands' own types where cuSPARSE gets that mixture right, else all widened."""
     compute, result = types
     is_sound = has(Feature.SOUND_MIXED_SPMV)
@@ -41,7 +41,7 @@ def spmv_signature(matrix: Dtype, x: Dtype, types: Types, form: Form) -> Signatu
     return Signature(compute, compute, compute, compute)
 
 
-def operation_for(form: Form, dtype: Dtype) -> Operation:
+def operation_for(form: Form, dtype: NumpyType) -> Operation:
     # cuSPARSE refuses the conjugate transpose of a real matrix.
     return Operation.C if form.conjugated and dtype.kind == "c" else Operation.T
 

@@ -8,7 +8,7 @@ from typing import Any
 from ... import bindings as b
 from ..._core.arrays import DeviceArray, order_of
 from ..._core.csr import Csr
-from ..._core.dtypes import Dtype, cuda_type
+from ..._core.dtypes import NumpyType, cuda_type
 from ..._core.interface import Form, Options, Signature
 from ...bindings.enums import Operation
 from . import descriptors
@@ -69,7 +69,7 @@ class _Analysis:
 class CusparseSpmm:
     """Always in one type: mixed precision was wrong before CUDA 13.1.1, and cannot transpose."""
 
-    def __init__(self, matrix: Csr, form: Form, dtype: Dtype, options: Options) -> None:
+    def __init__(self, matrix: Csr, form: Form, dtype: NumpyType, options: Options) -> None:
         self.signature = Signature(dtype, dtype, dtype, dtype)
         self._matrix = matrix.variant(dtype, Form() if form.transposed else form)
         self._operation = operation_for(form, dtype) if form.transposed else Operation.N
@@ -92,7 +92,7 @@ class CusparseSpmm:
             analysis.run(*piece, alpha, beta)
 
 
-def plan_spmm(matrix: Csr, form: Form, dtype: Dtype, options: Options) -> CusparseSpmm:
+def plan_spmm(matrix: Csr, form: Form, dtype: NumpyType, options: Options) -> CusparseSpmm:
     return CusparseSpmm(matrix, form, dtype, options)
 
 

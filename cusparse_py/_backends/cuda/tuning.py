@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from ..._core.csr import Csr
-from ..._core.dtypes import FLOAT32, Dtype, is_half, is_whole
+from ..._core.dtypes import FLOAT32, NumpyType, is_half, is_whole
 from ..._core.interface import Signature
 from ..._errors import CusparseError, FunctionUnavailableError
 from .dense import empty, fill_bytes, from_host, search
@@ -23,7 +23,7 @@ _MARGIN = 0.97
 _NAN_BYTE = 0xFF
 
 
-def _limits(dtype: Dtype) -> tuple[float, float, float]:
+def _limits(dtype: NumpyType) -> tuple[float, float, float]:
     """Relative spacing, the smallest normal number and the largest."""
     if is_whole(dtype):
         return 0.0, 0.0, float(np.iinfo(dtype).max)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 
 from ...._core.arrays import DeviceArray
-from ...._core.dtypes import Dtype
+from ...._core.dtypes import NumpyType
 from .compiler import kernel_image
 from .driver import call, cu
 from .work import current
@@ -13,7 +13,7 @@ from .work import current
 _THREADS, _MOST_BLOCKS = 256, 4096
 
 
-def code(dtype: Dtype) -> int:
+def code(dtype: NumpyType) -> int:
     return ord(dtype.kind) * 256 + dtype.itemsize
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.arrays import DeviceArray, HostArray
 from .._core.devices import CPU, Backend, Device
-from .._core.dtypes import Dtype
+from .._core.dtypes import NumpyType
 from .._core.interface import Array, StreamRef
 
 # (GPU, element type, length), and the address.
@@ -21,7 +21,7 @@ def refuse_hip(what: object) -> NoReturn:
     )
 
 
-class Library:
+class Adapter:
     is_mutable = True
     # Whether `glance` can ever answer.
     has_glance = False
@@ -62,11 +62,11 @@ class Library:
         """Where the library is using a GPU array, if it says."""
         return None
 
-    def allocate(self, shape: tuple[int, ...], dtype: Dtype, order: str, device: Device) -> Any:
+    def allocate(self, shape: tuple[int, ...], dtype: NumpyType, order: str, device: Device) -> Any:
         """A new GPU array from the library's own allocator, or None to have ours wrapped."""
         return None
 
-    def holdable(self, dtype: Dtype) -> Dtype:
+    def holdable(self, dtype: NumpyType) -> NumpyType:
         """The type in which the library would keep such a result."""
         return dtype
 
@@ -79,7 +79,7 @@ class Library:
         return None
 
 
-class OwnLibrary(Library):
+class OwnAdapter(Adapter):
     def device(self, array: DeviceArray) -> Device:
         return array.device
 
@@ -95,6 +95,6 @@ class OwnLibrary(Library):
         return StreamRef(0)
 
 
-class OwnHostLibrary(Library):
+class OwnHostAdapter(Adapter):
     def wrap(self, array: Array, like: Any) -> Any:
         return array.view(HostArray)
