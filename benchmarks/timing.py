@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cusparse_py as cs
-from cusparse_py._backends import backend_for
 from cusparse_py._backends.cpu.threads import map_blocks, thread_limit
+from cusparse_py._backends.registry import backend_for
 
 ROUNDS, ROUND_SECONDS = 9, 0.03
 BANDWIDTH_BYTES = 2**29

@@ -11,8 +11,8 @@ if _typing.TYPE_CHECKING:
     from ._api.products import SpMVPlan, sddmm, spgemm, spmm, spmv
     from ._api.solvers import IncompleteFactors, TriangularSolver, ic0, ilu0, solve_tridiagonal
     from ._api.transfer import to_device
+    from ._backends.registry import cuda_available
     from ._core.arrays import DeviceArray
-    from ._core.availability import cuda_available
     from ._core.devices import Backend, Device
     from ._core.dtypes import DType
     from ._errors import (

@@ -28,7 +28,7 @@ HOMES = {
     "as_device": "_interop.placement",
     "aslinearoperator": "_api.operator",
     "backend_of": "_interop.placement",
-    "cuda_available": "_core.availability",
+    "cuda_available": "_backends.registry",
     "ic0": "_api.solvers",
     "ilu0": "_api.solvers",
     "read_matrix": "_api.matrix",

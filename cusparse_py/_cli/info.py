@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 from .. import __version__, _runtime
 from .._backends.cpu.threads import thread_limit
-from .._core.availability import require_driver, require_gpu
+from .._backends.registry import require_gpu
+from .._core.availability import require_driver
 from .._core.devices import Device
 from .._errors import INSTALL_REMEDY, CudaUnavailableError
 from .messages import one_line

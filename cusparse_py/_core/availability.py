@@ -7,7 +7,6 @@ import importlib.util
 import os
 
 from .._errors import INSTALL_REMEDY, CudaUnavailableError, NoGpuError
-from .._names import public
 
 _DRIVER = "libcuda.so.1"
 
@@ -44,28 +43,19 @@ def require_driver() -> None:
         raise CudaUnavailableError(f"the package cuda-bindings is not installed. {INSTALL_REMEDY}")
 
 
-def require_gpu(index: int) -> None:
-    """Raise CudaUnavailableError, with the cause and the remedy, unless that GPU can be used."""
-    require_driver()
-    from .._backends.cuda.device.context import context_of
-
-    context_of(index)
-
-
 def current_gpu() -> int:
     """The GPU that this thread has selected through any library, else 0."""
     if not (_driver_is_loaded() and _has_cuda_python()):
         return 0
-    from .._backends.cuda.device.driver import current_device
-
-    return current_device()
+    return selected_gpu()
 
 
-@public
-def cuda_available() -> bool:
-    """Whether the driver, a GPU and NVIDIA's libraries are all usable."""
+def selected_gpu() -> int:
+    """The same, where cuda-python is known to be installed."""
     try:
-        require_gpu(current_gpu())
-    except CudaUnavailableError:
-        return False
-    return True
+        from cuda.bindings import driver
+
+        status, device = driver.cuCtxGetDevice()
+    except (ImportError, RuntimeError):  # Using the GPU will say what failed to load.
+        return 0
+    return 0 if status else int(device)

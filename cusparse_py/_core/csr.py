@@ -8,7 +8,6 @@ from typing import Protocol
 
 import numpy as np
 
-from .._backends import backend_for
 from .arrays import order_of
 from .devices import CPU, Device
 from .dtypes import INT32, INT64, NumpyType
@@ -43,9 +42,11 @@ def zeros(backend: DeviceBackend, shape: tuple[int, ...], dtype: NumpyType) -> A
 class Pattern:
     """Where a matrix has entries. It never changes, so matrices share it and what it caches."""
 
-    def __init__(self, device: Device, shape: Shape, indptr: Array, indices: Array) -> None:
+    def __init__(
+        self, backend: DeviceBackend, device: Device, shape: Shape, indptr: Array, indices: Array
+    ) -> None:
+        self.backend = backend
         self.device = device
-        self.backend = backend_for(device)
         self.shape = shape
         self.indptr = indptr
         self.indices = indices
@@ -56,6 +57,10 @@ class Pattern:
         self._owned: Pattern | None = None
         self._diagonal: Array | None = None
         self._longest: dict[bool, int] = {}
+
+    def like(self, shape: Shape, indptr: Array, indices: Array) -> Pattern:
+        """Another pattern on this device."""
+        return Pattern(self.backend, self.device, shape, indptr, indices)
 
     def transposed(self) -> TransposedPattern:
         pattern = self._transposed() if self._transposed else None
@@ -69,11 +74,13 @@ class Pattern:
         if self.is_borrowed and self._owned is None:
             with self.backend.activate(self.device):
                 arrays = [copy_of(self.backend, a, a.dtype) for a in (self.indptr, self.indices)]
-            self._owned = Pattern(self.device, self.shape, *arrays)
+            self._owned = self.like(self.shape, *arrays)
         return self._owned or self
 
-    def on_host(self) -> Pattern:
-        return Pattern(CPU, self.shape, *map(self.backend.to_host, (self.indptr, self.indices)))
+    def on_host(self, host: DeviceBackend) -> Pattern:
+        """`host` is the CPU's backend."""
+        arrays = map(self.backend.to_host, (self.indptr, self.indices))
+        return Pattern(host, CPU, self.shape, *arrays)
 
     def diagonal_positions(self) -> Array:
         """Where each diagonal entry is stored, or -1."""
@@ -94,7 +101,7 @@ class Pattern:
         if self.indices.dtype == dtype:
             return self
         indptr, indices = (copy_of(self.backend, a, dtype) for a in (self.indptr, self.indices))
-        return Pattern(self.device, self.shape, indptr, indices)
+        return self.like(self.shape, indptr, indices)
 
     def narrowed(self, operation: str) -> Pattern:
         """For the routines that take only 32-bit indices."""
@@ -109,7 +116,7 @@ class Pattern:
 class TransposedPattern(Pattern):
     def __init__(self, source: Pattern) -> None:
         indptr, indices, self.order = source.backend.transpose(source)
-        super().__init__(source.device, source.shape[::-1], indptr, indices)
+        super().__init__(source.backend, source.device, source.shape[::-1], indptr, indices)
         self._way_back: Array | None = None
 
     def way_back(self) -> Array:
@@ -202,7 +209,7 @@ class Variant(Csr):
         self.changed()
 
 
-def empty_matrix(device: Device, shape: Shape, dtype: NumpyType) -> Csr:
-    backend, index_type = backend_for(device), index_type_for(shape, 0)
+def empty_matrix(backend: DeviceBackend, device: Device, shape: Shape, dtype: NumpyType) -> Csr:
+    index_type = index_type_for(shape, 0)
     indptr, indices = zeros(backend, (shape[0] + 1,), index_type), backend.empty((0,), index_type)
-    return Csr(Pattern(device, shape, indptr, indices), backend.empty((0,), dtype))
+    return Csr(Pattern(backend, device, shape, indptr, indices), backend.empty((0,), dtype))

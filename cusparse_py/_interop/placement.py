@@ -7,7 +7,8 @@ import sys
 import warnings
 from typing import Any
 
-from .._core.availability import current_gpu, require_gpu
+from .._backends.registry import require_gpu
+from .._core.availability import current_gpu
 from .._core.devices import CPU, Backend, Device, gpu
 from .._errors import CudaUnavailableError, NoGpuError
 from .._names import public

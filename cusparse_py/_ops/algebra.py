@@ -48,7 +48,9 @@ def spgemm(left: View, right: View) -> View:
     with left.call("spgemm") as call:
         backend = call.backend
         if not (left.csr.nnz and right.csr.nnz):
-            return view_of(empty_matrix(call.device, (left.shape[0], right.shape[1]), result))
+            return view_of(
+                empty_matrix(backend, call.device, (left.shape[0], right.shape[1]), result)
+            )
         if is_whole(result):
             largest = [exact.magnitude(backend, view.csr.data) for view in (left, right)]
             terms = left.csr.pattern.longest_row(left.form.transposed)

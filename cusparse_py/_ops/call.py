@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import backend_for, cpu
+from .._backends import cpu
+from .._backends.registry import backend_for
 from .._core.arrays import DeviceArray, is_read_only, order_of
 from .._core.devices import CPU, Device
 from .._core.dtypes import ACCEPTED_TYPES, NumpyType, require_storable

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import backend_for
+from .._backends.registry import backend_for
 from .._core.csr import Csr, Pattern, copy_of, index_type_for, ready
 from .._core.devices import CPU, Device
 from .._core.dtypes import INT32, INT64, MAIN_TYPES, NumpyType, require_storable
@@ -88,7 +88,7 @@ class _Builder:
         backend, index_type = self._backend, index_type_for(shape, values.size)
         rows, columns = (ready(backend, array, index_type) for array in (rows, columns))
         indptr, indices, assembly = backend.sort_triplets(shape, rows, columns)
-        pattern = Pattern(self._call.device, shape, indptr, indices)
+        pattern = Pattern(self._backend, self._call.device, shape, indptr, indices)
         pattern = pattern.with_index_type(index_type_for(shape, pattern.nnz))
         return self._matrix(pattern, values, assembly)
 
@@ -111,7 +111,7 @@ class _Builder:
             raise ValueError(f"indptr has {indptr.size} elements, but needs {shape[0] + 1}")
         is_narrow = indices.dtype == indptr.dtype == INT32 == index_type_for(shape, indices.size)
         arrays = (ready(backend, a, INT32 if is_narrow else INT64) for a in (indptr, indices))
-        return Pattern(self._call.device, shape, *arrays)
+        return Pattern(self._backend, self._call.device, shape, *arrays)
 
     def is_canonical(self, pattern: Pattern, order_matters: bool) -> bool:
         backend = self._backend
@@ -133,10 +133,10 @@ class _Builder:
         index_type, order = index_type_for(shape, pattern.nnz), None
         if by_columns:
             indptr, indices, order = backend.transpose(pattern.with_index_type(index_type))
-            pattern = Pattern(pattern.device, shape[::-1], indptr, indices)
+            pattern = pattern.like(shape[::-1], indptr, indices)
         elif not self._borrows:
             arrays = (copy_of(backend, a, index_type) for a in (pattern.indptr, pattern.indices))
-            pattern = Pattern(pattern.device, shape, *arrays)
+            pattern = pattern.like(shape, *arrays)
         elif not self._keeps_width:
             pattern = pattern.with_index_type(index_type)
         else:
@@ -146,7 +146,7 @@ class _Builder:
     def dense(self, array: Array) -> View:
         self._borrows, self._keeps_width = True, False
         indptr, indices, values = self._backend.from_dense(array)
-        pattern = Pattern(self._call.device, array.shape, indptr, indices)
+        pattern = Pattern(self._backend, self._call.device, array.shape, indptr, indices)
         return self.compressed(pattern, values, self.is_canonical(pattern, True), False)
 
 
@@ -222,7 +222,7 @@ def moved(view: View, device: Device) -> View:
     with backend.activate(device):
         placed = [None if array is None else backend.from_host(array) for array in hosted]
     indptr, indices, data, order, starts = placed
-    copy = Csr(Pattern(device, csr.shape, indptr, indices), data)
+    copy = Csr(Pattern(backend, device, csr.shape, indptr, indices), data)
     return View(Storage(copy, assembly and Assembly(assembly.size, order, starts)), view.form)
 
 

@@ -26,12 +26,12 @@ def _is_same(first: Pattern, second: Pattern) -> bool:
 
 def _triangle_of(pattern: Pattern, lower: bool) -> tuple[Pattern, Array]:
     """Its pattern, with the diagonal, and where its entries come from. Worked out on the host."""
-    host = pattern.on_host()
+    host = pattern.on_host(cpu)
     indptr, indices, rows = host.indptr, host.indices, cpu.expand_rows(host)
     kept = np.flatnonzero(indices <= rows if lower else indices >= rows).astype(indices.dtype)
     arrays = (kept.searchsorted(indptr).astype(indices.dtype), indices[kept], kept)
     kept_indptr, kept_indices, order = map(pattern.backend.from_host, arrays)
-    return Pattern(pattern.device, pattern.shape, kept_indptr, kept_indices), order
+    return pattern.like(pattern.shape, kept_indptr, kept_indices), order
 
 
 class Factors:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.availability import require_gpu
+from .._backends.registry import require_gpu
 from .._core.devices import CPU, Device
 from .._core.dtypes import require_storable
 from .._core.interface import Assembly, Form

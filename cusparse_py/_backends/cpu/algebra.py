@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.csr import Csr, Pattern, index_type_for
+from ..._core.csr import Csr, index_type_for
 from ..._core.interface import Shape
 from ..._core.jit import compiled
 from .sparsetools import routines
@@ -108,7 +108,7 @@ def _count_then_fill(loop: Callable[..., None], shape: Shape, a: Csr, b: Csr, la
     index_type = index_type_for(shape, nnz)
     indices, values = np.empty(nnz, index_type), np.empty(nnz, a.dtype)
     run((offsets, indices, values), False)
-    return Csr(Pattern(a.pattern.device, shape, offsets.astype(index_type), indices), values)
+    return Csr(a.pattern.like(shape, offsets.astype(index_type), indices), values)
 
 
 def spgemm(a: Csr, b: Csr) -> Csr:

@@ -6,7 +6,7 @@ import ctypes
 from typing import Any
 
 from ... import bindings as b
-from ..._core.csr import Csr, Pattern, empty_matrix, index_type_for
+from ..._core.csr import Csr, empty_matrix, index_type_for
 from ..._core.dtypes import INT32, cuda_type
 from ..._errors import CusparseError
 from ...bindings.enums import Operation
@@ -61,11 +61,11 @@ def _multiply(left: Csr, right: Csr, algorithm: b.cusparseSpGEMMAlg_t, fraction:
     step(b.cusparseSpGEMM_compute, second, second_buffer.address)
     nnz = descriptors.entry_count(result)
     if not nnz:
-        return empty_matrix(left.pattern.device, shape, dtype)
+        return empty_matrix(left.backend, left.pattern.device, shape, dtype)
     indices, values = empty((nnz,), INT32), empty((nnz,), dtype)
     descriptors.attach(result, indices, values)
     step(b.cusparseSpGEMM_copy)
-    return Csr(Pattern(left.pattern.device, shape, indptr, indices), values)
+    return Csr(left.pattern.like(shape, indptr, indices), values)
 
 
 def spgemm(left: Csr, right: Csr) -> Csr:
@@ -106,4 +106,4 @@ def add(left: Csr, right: Csr, sign: int) -> Csr:
     indices, values = empty((nnz.value,), INT32), empty((nnz.value,), dtype)
     result = map(work.write, (values, indptr, indices))
     typed("csrgeam2", dtype)(*with_values, kind.raw, *result, buffer.address)
-    return Csr(Pattern(left.pattern.device, left.shape, indptr, indices), values)
+    return Csr(left.pattern.like(left.shape, indptr, indices), values)

@@ -147,6 +147,12 @@ def assign(
         _copy_bytes(target, staged)
 
 
+def copy_as(array: DeviceArray, dtype: NumpyType) -> DeviceArray:
+    copy = empty(array.shape, dtype, order_of(array))
+    assign(copy, array)
+    return copy
+
+
 def parts(scalar: complex) -> tuple[float, float]:
     return float(scalar.real), float(scalar.imag)
 

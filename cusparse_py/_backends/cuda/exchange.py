@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import DeviceArray, is_packed, packed_strides
+from ..._core.availability import selected_gpu
 from ..._core.dlpack import Description, make_capsule
 from ..._core.interface import StreamRef
 from .device.context import context_of
-from .device.driver import cu, current_device, fail
+from .device.driver import cu, fail
 from .device.memory import BorrowedMemory
 from .device.streams import LEGACY
 from .device.work import Work
@@ -22,8 +23,8 @@ _NO_SYNCHRONISATION = -1
 
 def gpu_holding(address: int, argument: str) -> int:
     if not address:
-        return current_device()
-    context = context_of(current_device())
+        return selected_gpu()
+    context = context_of(selected_gpu())
     pushed = context.make_current()
     attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     status, index = cu.cuPointerGetAttribute(attribute, address)

@@ -24,9 +24,20 @@ from ..._core.dtypes import (
 )
 from ..._core.interface import Assembly, Shape
 from ...bindings.enums import Action
-from .. import backend_for, cpu
+from .. import cpu
 from . import descriptors
-from .dense import assign, count_up, empty, fill_bytes, from_host, gather, search, to_host
+from .dense import (
+    assign,
+    copy_as,
+    count_up,
+    empty,
+    fill_bytes,
+    from_host,
+    gather,
+    is_ready,
+    search,
+    to_host,
+)
 from .device.launch import launch, reading
 from .device.work import current
 
@@ -46,7 +57,7 @@ def _taken(source: DeviceArray, order: DeviceArray) -> DeviceArray:
 def inspect_rows(pattern: Pattern, order_matters: bool) -> tuple[bool, bool]:
     rows, columns = pattern.shape
     if not rows:
-        return cpu.inspect_rows(pattern.on_host(), order_matters)
+        return cpu.inspect_rows(pattern.on_host(cpu), order_matters)
     structure = (current().read(pattern.indptr), *reading(pattern.indices))
     broken, unsorted = search("find_bad_rows", rows, *structure, columns, pattern.nnz, answers=2)
     return broken is None, unsorted is None
@@ -54,7 +65,7 @@ def inspect_rows(pattern: Pattern, order_matters: bool) -> tuple[bool, bool]:
 
 def expand_rows(pattern: Pattern) -> DeviceArray:
     if not _suits_cusparse(pattern.shape, pattern.nnz):
-        return from_host(cpu.expand_rows(pattern.on_host()))
+        return from_host(cpu.expand_rows(pattern.on_host(cpu)))
     work, rows = current(), empty((pattern.nnz,), INT32)
     indptr = ready(pattern.backend, pattern.indptr, INT32)
     arguments = (work.read(indptr), pattern.nnz, pattern.shape[0], work.write(rows))
@@ -71,9 +82,7 @@ def sort_triplets(
         order, starts = (None if move is None else from_host(move) for move in moves)
         return from_host(indptr), from_host(indices), Assembly(count, order, starts)
     work = current()
-    rows, columns = (
-        copy_of(backend_for(work.context.device), array, INT32) for array in (rows, columns)
-    )
+    rows, columns = (copy_as(array, INT32) for array in (rows, columns))
     triplets = (work.handle, *shape, count, work.write(rows), work.write(columns))
     buffer = descriptors.workspace(b.cusparseXcoosort_bufferSizeExt, *triplets)
     # Each sort is stable, and promises order only in its own key.
@@ -105,7 +114,7 @@ def _merge_duplicates(
 def transpose(pattern: Pattern) -> Arrays:
     shape, nnz = pattern.shape, pattern.nnz
     if not _suits_cusparse(shape, nnz):
-        indptr, indices, order = map(from_host, cpu.transpose(pattern.on_host()))
+        indptr, indices, order = map(from_host, cpu.transpose(pattern.on_host(cpu)))
         return indptr, indices, order
     work, pattern = current(), pattern.with_index_type(INT32)
     # Each entry's position travels as its value; the routine moves only floating types.
@@ -122,7 +131,7 @@ def transpose(pattern: Pattern) -> Arrays:
     del places, buffer
     order = copy_of(pattern.backend, moved, INT32)
     # The manual does not promise sorted output.
-    result = Pattern(pattern.device, shape[::-1], indptr, indices)
+    result = pattern.like(shape[::-1], indptr, indices)
     if all(inspect_rows(result, True)):
         return indptr, indices, order
     indptr, indices, assembly = sort_triplets(result.shape, expand_rows(result), indices)
@@ -144,7 +153,7 @@ def from_dense(dense: DeviceArray) -> Arrays:
         return indptr, indices, values
     work, shape = current(), (dense.shape[0], dense.shape[1])
     dtype = FLOAT32 if is_half(dense.dtype) else require_storable(dense.dtype, "source")
-    dense = ready(backend_for(work.context.device), dense, dtype)
+    dense = dense if is_ready(dense, dtype) else copy_as(dense, dtype)
     indptr = empty((shape[0] + 1,), index_type_for(shape, dense.size))
     # cuSPARSE leaves the offsets unwritten when it finds no entry.
     fill_bytes(indptr, 0)
@@ -166,7 +175,7 @@ def to_dense(matrix: Csr, target: DeviceArray) -> None:
         return assign(target, target, 0)
     if is_whole(matrix.dtype):
         host = np.empty(matrix.shape, matrix.dtype)
-        cpu.to_dense(Csr(matrix.pattern.on_host(), to_host(matrix.data)), host)
+        cpu.to_dense(Csr(matrix.pattern.on_host(cpu), to_host(matrix.data)), host)
         return assign(target, from_host(host))
     work, matrix = (
         current(),

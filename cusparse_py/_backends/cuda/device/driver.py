@@ -27,11 +27,3 @@ def call(function: Any, *arguments: Any) -> Any:
     if result[0]:
         raise fail(result[0], function.__name__)
     return result[1] if len(result) > 1 else None
-
-
-def current_device() -> int:
-    try:
-        status, device = cu.cuCtxGetDevice()
-    except RuntimeError:  # cuda-python could not load the driver; using the GPU will say so.
-        return 0
-    return 0 if status else int(device)
