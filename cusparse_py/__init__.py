@@ -12,7 +12,6 @@ if _typing.TYPE_CHECKING:
     from ._api.solvers import IncompleteFactors, TriangularSolver, ic0, ilu0, solve_tridiagonal
     from ._api.transfer import to_device
     from ._backends.registry import cuda_available
-    from ._core.arrays import DeviceArray
     from ._core.devices import Backend, Device
     from ._core.dtypes import DType
     from ._errors import (
@@ -22,6 +21,7 @@ if _typing.TYPE_CHECKING:
         ZeroPivotError,
     )
     from ._interop.placement import as_device, backend_of
+    from ._ops.device_array import DeviceArray
 else:
     # Those who use only the bindings never load the sparse library.
     def __getattr__(name: str) -> object:

@@ -18,7 +18,7 @@ HOMES = {
     "CusparseError": "_errors",
     "DType": "_core.dtypes",
     "Device": "_core.devices",
-    "DeviceArray": "_core.arrays",
+    "DeviceArray": "_ops.device_array",
     "FunctionUnavailableError": "_errors",
     "IncompleteFactors": "_api.solvers",
     "SpMVPlan": "_api.products",

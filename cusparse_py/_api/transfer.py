@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._core.arrays import DeviceArray, HostArray
+from .._core.arrays import HostArray
 from .._core.csr import copy_of
 from .._core.devices import CPU
 from .._interop.placement import place
 from .._names import public
 from .._ops.call import Call, Operand
-from .._ops.exact import converted
+from .._ops.device_array import for_user
 
 
 @public
@@ -31,19 +31,6 @@ def to_device(array: Any, device: object = "auto") -> Any:
     if target == CPU:
         return data.view(HostArray)
     if target == operand.device:
-        return data
+        return for_user(data)
     with Call("to_device", target) as call:
-        return call.backend.from_host(data)
-
-
-def copy_into(target: DeviceArray, values: Any) -> None:
-    call = Call("assignment", target.device)
-    output, source = call.take(target, "the array", output=True), call.take(values, "the value")
-    source.require_shape(output.shape, (), because="that part of the array")
-    with call:
-        backend = call.backend
-        # A copy, since the value may overlap its target.
-        staged = converted(backend, call.load(source), output.dtype, "the value")
-        if not source.shape:
-            staged = backend.window(staged, output.shape, (0,) * target.ndim)
-        backend.assign(target, staged)
+        return for_user(call.backend.from_host(data))

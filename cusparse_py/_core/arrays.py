@@ -1,21 +1,17 @@
-"""A dense array in GPU memory."""
+"""Dense arrays in GPU and host memory, and their layouts."""
 
 from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._names import public
 from .closeable import Closeable
 from .devices import Device
 from .dtypes import NumpyType
-
-if TYPE_CHECKING:
-    from .._backends.cuda.device.memory import Memory
 
 # cuSPARSE documents less, but has faulted or gone wrong on less.
 ALIGNMENT = 16
@@ -29,7 +25,7 @@ def packed_strides(shape: tuple[int, ...], itemsize: int, order: str = "C") -> t
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def is_packed(array: DeviceArray | NDArray[Any], order: str) -> bool:
+def is_packed(array: GpuArray | NDArray[Any], order: str) -> bool:
     wanted = packed_strides(array.shape, array.dtype.itemsize, order)
     return array.strides == wanted or all(
         length <= 1 or step == packed
@@ -37,34 +33,39 @@ def is_packed(array: DeviceArray | NDArray[Any], order: str) -> bool:
     )
 
 
-def is_read_only(array: DeviceArray | NDArray[Any]) -> bool:
-    return array._readonly if isinstance(array, DeviceArray) else not array.flags.writeable
+def is_read_only(array: GpuArray | NDArray[Any]) -> bool:
+    return array.readonly if isinstance(array, GpuArray) else not array.flags.writeable
 
 
-def order_of(array: DeviceArray | NDArray[Any]) -> str:
+def order_of(array: GpuArray | NDArray[Any]) -> str:
     """The layout that a copy or a result should have to match `array`."""
     if array.ndim != 2 or is_packed(array, "C"):
         return "C"
     return "F" if abs(array.strides[0]) < abs(array.strides[1]) else "C"
 
 
-@public
-class DeviceArray(Closeable):
-    """Made by `to_device`. Other libraries take it through DLPack or the CUDA array interface."""
+class Memory(Protocol):
+    """An allocation on a GPU, of which only the CUDA backend knows more."""
 
-    __slots__ = (
-        "_address",
-        "_held",
-        "_lent",
-        "_readonly",
-        "_vector_kind",
-        "dtype",
-        "shape",
-        "strides",
-    )
+    is_ours: ClassVar[bool]
 
-    # Makes NumPy's operators step aside, instead of building an array of objects.
-    __array_ufunc__ = None
+    @property
+    def device(self) -> Device: ...
+
+
+class PlainVector(NamedTuple):
+    """Another library's contiguous GPU vector, with the fields of ours that the fast path reads."""
+
+    vector_kind: tuple[int | None, NumpyType, int]
+    address: int
+    owner: object
+    readonly: bool = False
+
+
+class GpuArray(Closeable):
+    """Where a dense array is in GPU memory. Users get its subclass, DeviceArray."""
+
+    __slots__ = ("address", "dtype", "held", "readonly", "shape", "strides", "vector_kind")
 
     def __init__(
         self,
@@ -75,26 +76,28 @@ class DeviceArray(Closeable):
         strides: tuple[int, ...],
         readonly: bool = False,
     ) -> None:
-        self._held: Memory | None = memory
-        self._address = address
-        self._readonly = readonly
+        # None once closed.
+        self.held: Any = memory
+        self.address = address
+        self.readonly = readonly
         self.shape = shape
         self.dtype = dtype
         self.strides = strides
         # One comparison with this tells a plan that the array can go straight to cuSPARSE.
-        self._vector_kind: tuple[int, NumpyType, int] | None = None
+        self.vector_kind: tuple[int | None, NumpyType, int] | None = None
         if strides == (dtype.itemsize,) and not address % ALIGNMENT and memory.is_ours:
-            self._vector_kind = (memory.context.index, dtype, shape[0])
+            self.vector_kind = (memory.device.index, dtype, shape[0])
 
     @property
-    def _memory(self) -> Memory:
-        if self._held is None:
+    def memory(self) -> Any:
+        if self.held is None:
             raise ValueError("this DeviceArray is closed")
-        return self._held
+        return self.held
 
     @property
     def device(self) -> Device:
-        return self._memory.context.device
+        device: Device = self.memory.device
+        return device
 
     @property
     def ndim(self) -> int:
@@ -109,13 +112,13 @@ class DeviceArray(Closeable):
         return self.size * self.dtype.itemsize
 
     @property
-    def T(self) -> DeviceArray:
-        return self._view(self.shape[::-1], self.strides[::-1])
+    def T(self) -> Self:
+        return self.strided(self.shape[::-1], self.strides[::-1])
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> DeviceArray:
+    def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> Self:
         """A view, by integers and slices."""
         keys = key if isinstance(key, tuple) else (key,)
         if len(keys) > self.ndim:
@@ -130,67 +133,15 @@ class DeviceArray(Closeable):
                 strides.append(step * chosen.step if len(chosen) > 1 else step)
             else:
                 offset += range(length)[operator.index(part)] * step
-        return self._view(tuple(shape), tuple(strides), offset)
+        return self.strided(tuple(shape), tuple(strides), offset)
 
-    def __setitem__(self, key: int | slice | tuple[int | slice, ...], values: Any) -> None:
-        """Copy a number, or any library's array of the same shape, into that part."""
-        from .._api.transfer import copy_into
-
-        copy_into(self[key], values)
-
-    def _view(
-        self,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...],
-        offset: int = 0,
-        readonly: bool = False,
-    ) -> DeviceArray:
-        readonly = readonly or self._readonly
-        address = self._address + offset
-        return DeviceArray(self._memory, address, shape, self.dtype, strides, readonly)
-
-    def numpy(self) -> NDArray[Any]:
-        """A copy on the host, once the work that writes this array has ended."""
-        from .._backends import cuda
-
-        with cuda.activate(self.device):
-            return cuda.to_host(self)
+    def strided(self, shape: tuple[int, ...], strides: tuple[int, ...], offset: int = 0) -> Self:
+        address = self.address + offset
+        return type(self)(self.memory, address, shape, self.dtype, strides, self.readonly)
 
     def close(self) -> None:
         """Give up the memory. It is freed when views of it and queued work are done with it."""
-        self._held = self._vector_kind = None
-
-    def __repr__(self) -> str:
-        place = "closed" if self._held is None else f"device='{self.device}'"
-        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, {place})"
-
-    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
-        raise TypeError("a DeviceArray is on the GPU; copy it to the host with .numpy()")
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        from .._backends.cuda.exchange import export_interface
-
-        # This protocol's consumers hold the array, not its memory, so that must outlive close().
-        self._lent = self._memory
-        return export_interface(self)
-
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
-        from .._backends.cuda.exchange import export_dlpack
-
-        return export_dlpack(self, stream, max_version, dl_device, copy)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        from .dlpack import CUDA_DEVICE
-
-        return CUDA_DEVICE, self._memory.context.index
+        self.held = self.vector_kind = None
 
 
 class HostArray(np.ndarray[Any, Any]):

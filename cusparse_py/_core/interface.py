@@ -15,7 +15,7 @@ from .promotion import Types
 if TYPE_CHECKING:
     from .csr import Csr, Pattern
 
-# An ndarray for the CPU backend and a DeviceArray for the CUDA backend.
+# An ndarray for the CPU backend and a GpuArray for the CUDA backend.
 Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, int]
 

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core.arrays import DeviceArray, HostArray
+from .._core.arrays import GpuArray, HostArray
 from .._core.devices import CPU, Backend, Device
 from .._core.dtypes import NumpyType
 from .._core.interface import Array, StreamRef
@@ -33,7 +33,7 @@ class Adapter:
         return CPU
 
     def view(self, array: Any, argument: str, stream: StreamRef | None) -> Array:
-        """An ndarray or DeviceArray on the same memory. `stream` is the one the caller chose."""
+        """An ndarray or GpuArray on the same memory. `stream` is the one the caller chose."""
         if isinstance(array, np.ndarray):
             if type(array) is not np.ndarray and hasattr(array, "mask"):
                 raise TypeError(f"{argument} is a masked array; pass {argument}.filled(0)")
@@ -80,11 +80,11 @@ class Adapter:
 
 
 class OwnAdapter(Adapter):
-    def device(self, array: DeviceArray) -> Device:
+    def device(self, array: GpuArray) -> Device:
         return array.device
 
-    def view(self, array: DeviceArray, argument: str, stream: StreamRef | None) -> Array:
-        if array._held is None:
+    def view(self, array: GpuArray, argument: str, stream: StreamRef | None) -> Array:
+        if array.held is None:
             raise ValueError(f"{argument} is a closed DeviceArray")
         return array
 

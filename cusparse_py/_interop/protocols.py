@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dlpack as _dlpack
-from .._core.arrays import DeviceArray
+from .._core.arrays import GpuArray
 from .._core.availability import require_driver
 from .._core.devices import CPU, Backend, Device, gpu
 from .._core.dlpack import Description
@@ -147,6 +147,6 @@ class JaxAdapter(DLPackAdapter):
 
     def wrap(self, array: Array, like: Any) -> Any:
         jax = importlib.import_module("jax")
-        if isinstance(array, DeviceArray):
+        if isinstance(array, GpuArray):
             return jax.dlpack.from_dlpack(array)
         return jax.device_put(array, self._jax_device(like))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import DeviceArray, HostArray
+from .._core.arrays import GpuArray, HostArray
 from .adapter import Adapter, OwnAdapter, OwnHostAdapter
 from .protocols import DLPackAdapter, InterfaceAdapter, JaxAdapter, NumbaAdapter
 
@@ -40,7 +40,7 @@ def lineage(kind: type) -> frozenset[str]:
 @functools.lru_cache(maxsize=256)
 def _adapter_of_class(kind: type) -> Adapter | None:
     names = lineage(kind)
-    if issubclass(kind, DeviceArray):
+    if issubclass(kind, GpuArray):
         return OwnAdapter()
     if issubclass(kind, np.ndarray):
         return OwnHostAdapter() if issubclass(kind, HostArray) else NUMPY

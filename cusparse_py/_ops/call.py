@@ -7,21 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import cpu
 from .._backends.registry import backend_for
-from .._core.arrays import DeviceArray, is_read_only, order_of
+from .._core.arrays import GpuArray, is_read_only
 from .._core.devices import CPU, Device
 from .._core.dtypes import ACCEPTED_TYPES, NumpyType, require_storable
 from .._core.interface import Array, StreamRef
 from .._errors import ElementTypeError
-from .._interop.adapter import Adapter
-from .._interop.registry import NUMPY, adapter_of
+from .._interop.registry import adapter_of
 from .._interop.sparse import is_sparse
-from .exact import converted
 
 
 class Operand:
-    """`array` is an ndarray or DeviceArray on the memory of `source`, the caller's object."""
+    """`array` is an ndarray or GpuArray on the memory of `source`, the caller's object."""
 
     __slots__ = ("adapter", "array", "device", "dtype", "name", "shape", "source")
 
@@ -31,7 +28,7 @@ class Operand:
         self.source, self.name = source, name
         self.adapter = adapter_of(source)
         self.array: Array = self.adapter.view(source, name, stream)
-        self.device: Device = self.array.device if type(self.array) is DeviceArray else CPU
+        self.device: Device = self.array.device if isinstance(self.array, GpuArray) else CPU
         self.shape: tuple[int, ...] = self.array.shape
         self.dtype = require_storable(self.array.dtype, name)
 
@@ -124,74 +121,3 @@ class Call:
         if operand.device == self.device:
             return operand.array
         return self.backend.from_host(operand.array)
-
-    def new_output(
-        self, shape: tuple[int, ...], dtype: NumpyType, like: Operand | None, order: str = "C"
-    ) -> Output:
-        """A result in the library and on the device of `like`; by default, NumPy's."""
-        if like is None:
-            return self.output_for(NUMPY, CPU, shape, dtype, order)
-        return self.output_for(like.adapter, like.device, shape, dtype, order, like.source)
-
-    def output_for(
-        self,
-        adapter: Adapter,
-        device: Device,
-        shape: tuple[int, ...],
-        dtype: NumpyType,
-        order: str = "C",
-        like: Any = None,
-    ) -> Output:
-        order = order if adapter.is_mutable else "C"
-        theirs = None if device == CPU else adapter.allocate(shape, dtype, order, device)
-        if theirs is not None:
-            return _GivenOutput(self, Operand(theirs, "the result"), keeps_contents=False)
-        return _NewOutput(self, self.backend.empty(shape, dtype, order), adapter, device, like)
-
-    def given_output(self, operand: Operand, keeps_contents: bool) -> Output:
-        return _GivenOutput(self, operand, keeps_contents)
-
-
-class Output:
-    """Write to `array`, which is on the call's device, and return `finish()`."""
-
-    array: Array
-
-    def finish(self) -> Any:
-        raise NotImplementedError
-
-
-class _NewOutput(Output):
-    def __init__(
-        self, call: Call, array: Array, adapter: Adapter, device: Device, like: Any
-    ) -> None:
-        self._call, self._adapter, self._device, self._like = call, adapter, device, like
-        self.array = array
-
-    def finish(self) -> Any:
-        backend, array = self._call.backend, self.array
-        if (dtype := self._adapter.holdable(array.dtype)) != array.dtype:
-            array = converted(backend, array, dtype, "without jax_enable_x64, the result")
-        array = backend.to_host(array) if self._device == CPU else array
-        return self._adapter.wrap(array, self._like)
-
-
-class _GivenOutput(Output):
-    def __init__(self, call: Call, operand: Operand, keeps_contents: bool) -> None:
-        self._call, self._operand = call, operand
-        if keeps_contents or operand.device == call.device:
-            self.array = call.load(operand)
-        else:
-            self.array = call.backend.empty(operand.shape, operand.dtype, order_of(operand.array))
-
-    def finish(self) -> Any:
-        call, operand = self._call, self._operand
-        if operand.device != call.device:
-            cpu.assign(operand.array, call.backend.to_host(self.array))
-        elif call.device != CPU and not (
-            call.chosen_stream or operand.adapter.stream(operand.source)
-        ):
-            # Its library has named no stream that could wait for us, and may read on any.
-            call.backend.synchronize()
-        operand.adapter.written(operand.source)
-        return operand.source

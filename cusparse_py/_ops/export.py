@@ -17,6 +17,8 @@ from .._interop.adapter import Adapter
 from .._interop.registry import NUMPY, cupy_adapter, torch_adapter
 from . import exact
 from .call import Call, Operand
+from .device_array import for_user
+from .outputs import new_output, output_for
 from .view import View
 
 _SCIPY_FORMATS = ("csr", "csc", "coo", "bsr", "dia", "dok", "lil")
@@ -30,7 +32,7 @@ def exported(
     to_host: bool = False,
 ) -> Any:
     device = CPU if to_host or adapter is NUMPY else call.device
-    output = call.output_for(adapter, device, array.shape, dtype or array.dtype)
+    output = output_for(call, adapter, device, array.shape, dtype or array.dtype)
     call.backend.assign(output.array, array)
     return output.finish()
 
@@ -44,7 +46,7 @@ def stored_arrays(view: View) -> tuple[Array, Array, Array]:
 
     def read_only(array: Array) -> Array:
         if view.device != CPU:
-            return array._view(array.shape, array.strides, readonly=True)
+            return for_user(array, readonly=True)
         array = array.view(HostArray)
         array.flags.writeable = False
         return array
@@ -103,7 +105,7 @@ def to_dense(view: View, like: Any) -> Any:
     if view.shape[0] * view.shape[1] * view.dtype.itemsize > np.iinfo(np.intp).max:
         raise MemoryError(f"no memory can hold a dense array of the shape {view.shape}")
     with call:
-        output = call.new_output(view.shape, view.dtype, model)
+        output = new_output(call, view.shape, view.dtype, model)
         call.backend.to_dense(view.laid_out(), output.array)
         return output.finish()
 
@@ -119,6 +121,6 @@ def diagonal(view: View, like: Any) -> Any:
     call = view.call("diagonal")
     model = _like(call, like)
     with call:
-        output = call.new_output((min(view.shape),), view.dtype, model)
+        output = new_output(call, (min(view.shape),), view.dtype, model)
         call.backend.assign(output.array, diagonal_of(view.csr, view.form.conjugated))
         return output.finish()

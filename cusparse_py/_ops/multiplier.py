@@ -21,6 +21,7 @@ from .._core.promotion import Types, as_scalar, pair_types, plainest, with_outpu
 from .._interop.registry import adapter_of
 from . import exact
 from .call import Call, Operand
+from .outputs import GivenOutput, new_output
 
 
 class _Request(NamedTuple):
@@ -144,9 +145,9 @@ class Multiplier:
         with call:
             if target is None:
                 shape = (self.shape[0], *source.shape[1:])
-                output = call.new_output(shape, types.result, source, order_of(source.array))
+                output = new_output(call, shape, types.result, source, order_of(source.array))
             else:
-                output = call.given_output(target, keeps_contents=bool(beta))
+                output = GivenOutput(call, target, keeps_contents=bool(beta))
             if not (alpha and self._matrix.nnz and output.array.size):
                 alpha = 0
             operands = (call.load(source), output.array, alpha, beta)

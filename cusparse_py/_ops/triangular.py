@@ -13,6 +13,7 @@ from .._core.promotion import floating, pair_types
 from .._errors import ZeroPivotError
 from .call import Call
 from .export import diagonal_of
+from .outputs import new_output
 
 
 def compute_type(matrix: NumpyType) -> NumpyType:
@@ -55,7 +56,7 @@ def solve(operation: str, triangles: Sequence[Triangle], b: Any) -> Any:
     compute, result = floating(pair_types(operation, matrix.dtype, source.dtype))
     with call:
         backend = call.backend
-        output = call.new_output(source.shape, result, source, "F")
+        output = new_output(call, source.shape, result, source, "F")
         is_direct = backend.is_ready(output.array, compute) and is_packed(output.array, "F")
         x = output.array if is_direct else backend.empty(source.shape, compute, "F")
         backend.assign(x, call.load(source))

@@ -15,6 +15,7 @@ from .._core.interface import Array
 from .._core.promotion import common_type, floating, types_for
 from .._errors import ZeroPivotError
 from .call import Call, Operand, device_among
+from .outputs import new_output
 
 _NAMES = ("lower", "diagonal", "upper", "b")
 # cuSPARSE takes no fewer rows, so smaller systems are extended with the identity.
@@ -85,7 +86,7 @@ def solve_tridiagonal(*sources: Any) -> Any:
     dtypes = [operand.dtype for operand in operands if operand.array.size] or [b.dtype]
     compute, result = floating(types_for(functools.reduce(common_type, dtypes)))
     with call:
-        output = call.new_output(b.shape, result, b)
+        output = new_output(call, b.shape, result, b)
         if b.array.size:
             system = _System(call, operands, compute)
             lower, diagonal, upper = system.bands

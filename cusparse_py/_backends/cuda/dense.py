@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.arrays import ALIGNMENT, DeviceArray, is_packed, order_of, packed_strides
+from ..._core.arrays import ALIGNMENT, GpuArray, is_packed, order_of, packed_strides
 from ..._core.dtypes import INT64, NumpyType, real_part, storable
 from .device.driver import call, cu
 from .device.launch import launch, reading, writing
@@ -17,13 +17,13 @@ from .device.work import current
 _NOT_FOUND = 2**63 - 1
 
 
-def empty(shape: tuple[int, ...], dtype: NumpyType, order: str = "C") -> DeviceArray:
+def empty(shape: tuple[int, ...], dtype: NumpyType, order: str = "C") -> GpuArray:
     memory = current().allocate(math.prod(shape) * dtype.itemsize)
     strides = packed_strides(shape, dtype.itemsize, order)
-    return DeviceArray(memory, memory.address, shape, dtype, strides)
+    return GpuArray(memory, memory.address, shape, dtype, strides)
 
 
-def from_host(array: NDArray[Any]) -> DeviceArray:
+def from_host(array: NDArray[Any]) -> GpuArray:
     work, order = current(), order_of(array)
     packed = np.asarray(array, storable(array.dtype), "F" if order == "F" else "C")
     target = empty(packed.shape, packed.dtype, order)
@@ -35,7 +35,7 @@ def from_host(array: NDArray[Any]) -> DeviceArray:
     return target
 
 
-def to_host(array: DeviceArray) -> NDArray[Any]:
+def to_host(array: GpuArray) -> NDArray[Any]:
     work, order = current(), order_of(array)
     work.require_uncaptured("copy to the host")
     host = np.empty(array.shape, array.dtype, "F" if order == "F" else "C")
@@ -51,32 +51,32 @@ def to_host(array: DeviceArray) -> NDArray[Any]:
     return host
 
 
-def is_ready(array: DeviceArray, dtype: NumpyType) -> bool:
-    aligned = not array._address % ALIGNMENT
+def is_ready(array: GpuArray, dtype: NumpyType) -> bool:
+    aligned = not array.address % ALIGNMENT
     return aligned and array.dtype == dtype and (is_packed(array, "C") or is_packed(array, "F"))
 
 
-def _extent(array: DeviceArray) -> tuple[int, int]:
+def _extent(array: GpuArray) -> tuple[int, int]:
     spans = [(length - 1) * step for length, step in zip(array.shape, array.strides, strict=True)]
-    start = array._address + sum(span for span in spans if span < 0)
+    start = array.address + sum(span for span in spans if span < 0)
     return start, start + sum(map(abs, spans)) + array.dtype.itemsize
 
 
-def overlaps(first: DeviceArray, second: DeviceArray) -> bool:
+def overlaps(first: GpuArray, second: GpuArray) -> bool:
     (first_start, first_end), (second_start, second_end) = _extent(first), _extent(second)
     return first_start < second_end and second_start < first_end
 
 
-def window(array: DeviceArray, shape: tuple[int, ...], steps: tuple[int, ...]) -> DeviceArray:
-    return array._view(shape, tuple(step * array.dtype.itemsize for step in steps))
+def window(array: GpuArray, shape: tuple[int, ...], steps: tuple[int, ...]) -> GpuArray:
+    return array.strided(shape, tuple(step * array.dtype.itemsize for step in steps))
 
 
-def fill_bytes(array: DeviceArray, byte: int) -> None:
+def fill_bytes(array: GpuArray, byte: int) -> None:
     work = current()
     call(cu.cuMemsetD8Async, work.write(array), byte, array.nbytes, work.stream.raw)
 
 
-def _plane(array: DeviceArray, transposed: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _plane(array: GpuArray, transposed: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Shape and steps in two dimensions."""
     missing, direction = 2 - array.ndim, -1 if transposed else 1
     return ((1,) * missing + array.shape)[::direction], ((0,) * missing + array.strides)[
@@ -84,18 +84,18 @@ def _plane(array: DeviceArray, transposed: bool) -> tuple[tuple[int, ...], tuple
     ]
 
 
-def _cuts(array: DeviceArray) -> list[tuple[int | slice, ...]]:
+def _cuts(array: GpuArray) -> list[tuple[int | slice, ...]]:
     """The fewest indices that each take one dimension off."""
     axis = array.shape.index(min(array.shape))
     return [(*[slice(None)] * axis, index) for index in range(array.shape[axis])]
 
 
-def _is_loadable(array: DeviceArray) -> bool:
+def _is_loadable(array: GpuArray) -> bool:
     unit = real_part(array.dtype).itemsize
-    return array.dtype.isnative and not any(n % unit for n in (array._address, *array.strides))
+    return array.dtype.isnative and not any(n % unit for n in (array.address, *array.strides))
 
 
-def _copy_bytes(target: DeviceArray, source: DeviceArray) -> DeviceArray:
+def _copy_bytes(target: GpuArray, source: GpuArray) -> GpuArray:
     if target.ndim > 2:
         for cut in _cuts(target):
             _copy_bytes(target[cut], source[cut])
@@ -109,13 +109,13 @@ def _copy_bytes(target: DeviceArray, source: DeviceArray) -> DeviceArray:
     return target
 
 
-def _loadable_copy(array: DeviceArray) -> DeviceArray:
+def _loadable_copy(array: GpuArray) -> GpuArray:
     return _copy_bytes(empty(array.shape, storable(array.dtype) or array.dtype), array)
 
 
 def assign(
-    target: DeviceArray,
-    source: DeviceArray,
+    target: GpuArray,
+    source: GpuArray,
     alpha: complex = 1,
     beta: complex = 0,
     conjugate: bool = False,
@@ -147,7 +147,7 @@ def assign(
         _copy_bytes(target, staged)
 
 
-def copy_as(array: DeviceArray, dtype: NumpyType) -> DeviceArray:
+def copy_as(array: GpuArray, dtype: NumpyType) -> GpuArray:
     copy = empty(array.shape, dtype, order_of(array))
     assign(copy, array)
     return copy
@@ -157,32 +157,28 @@ def parts(scalar: complex) -> tuple[float, float]:
     return float(scalar.real), float(scalar.imag)
 
 
-def count_up(count: int, dtype: NumpyType) -> DeviceArray:
+def count_up(count: int, dtype: NumpyType) -> GpuArray:
     array = empty((count,), dtype)
     launch("count_up", count, count, *writing(array))
     return array
 
 
-def gather(
-    target: DeviceArray, source: DeviceArray, order: DeviceArray, conjugate: bool = False
-) -> None:
+def gather(target: GpuArray, source: GpuArray, order: GpuArray, conjugate: bool = False) -> None:
     count = target.size
     launch("gather", count, count, *writing(target), *reading(source), *reading(order), conjugate)
 
 
-def sum_runs(
-    target: DeviceArray, source: DeviceArray, order: DeviceArray, starts: DeviceArray
-) -> None:
+def sum_runs(target: GpuArray, source: GpuArray, order: GpuArray, starts: GpuArray) -> None:
     arrays = (*writing(target), *reading(source), current().read(order), *reading(starts))
     launch("sum_runs", target.size, target.size, *arrays)
 
 
-def scale_at(values: DeviceArray, positions: DeviceArray, factor: complex) -> None:
+def scale_at(values: GpuArray, positions: GpuArray, factor: complex) -> None:
     count = positions.size
     launch("scale_at", count, count, *writing(values), *reading(positions), *parts(factor))
 
 
-def divide(values: DeviceArray, divisor: float) -> None:
+def divide(values: GpuArray, divisor: float) -> None:
     launch("divide", values.size, values.size, *writing(values), float(divisor))
 
 
@@ -198,11 +194,11 @@ def search(name: str, count: int, *arguments: float, answers: int = 1) -> list[i
     return [None if index == _NOT_FOUND else index for index in found]
 
 
-def are_equal(first: DeviceArray, second: DeviceArray) -> bool:
+def are_equal(first: GpuArray, second: GpuArray) -> bool:
     return search("find_difference", first.size, *reading(first), *reading(second))[0] is None
 
 
-def integer_range(array: DeviceArray) -> tuple[int, int]:
+def integer_range(array: GpuArray) -> tuple[int, int]:
     if not array.size:
         return 0, 0
     initial = [2**63 - 1, -(2**63)]
@@ -210,9 +206,9 @@ def integer_range(array: DeviceArray) -> tuple[int, int]:
     return least, greatest
 
 
-def find_not_finite(array: DeviceArray) -> int | None:
+def find_not_finite(array: GpuArray) -> int | None:
     return search("find_not_finite", array.size, *reading(array))[0]
 
 
-def find_bad_pivot(diagonal: DeviceArray, needs_positive: bool) -> int | None:
+def find_bad_pivot(diagonal: GpuArray, needs_positive: bool) -> int | None:
     return search("find_bad_pivot", diagonal.size, *reading(diagonal), needs_positive)[0]

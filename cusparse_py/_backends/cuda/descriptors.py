@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import bindings as b
-from ..._core.arrays import DeviceArray, order_of
+from ..._core.arrays import GpuArray, order_of
 from ..._core.csr import Csr
 from ..._core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT32, NumpyType, cuda_type
 from ..._core.interface import Shape
@@ -31,7 +31,7 @@ class Descriptor:
         create: Callable[..., object],
         destroy: Callable[[Any], object],
         *arguments: Any,
-        arrays: tuple[DeviceArray, ...] = (),
+        arrays: tuple[GpuArray, ...] = (),
     ) -> None:
         self.raw = raw
         self.arrays = arrays
@@ -63,13 +63,13 @@ def index_type(dtype: NumpyType) -> b.cusparseIndexType_t:
 def sparse(
     create: Callable[..., object],
     sizes: tuple[int, ...],
-    arrays: tuple[DeviceArray, DeviceArray, DeviceArray],
+    arrays: tuple[GpuArray, GpuArray, GpuArray],
     *last: Any,
 ) -> Descriptor:
     """CSR, BSR and sliced ELL all take sizes, then offsets, columns and values, then types."""
     indices = index_type(arrays[1].dtype)
     types = (indices, indices, b.CUSPARSE_INDEX_BASE_ZERO, cuda_type(arrays[2].dtype))
-    arguments = (*sizes, *(array._address for array in arrays), *types, *last)
+    arguments = (*sizes, *(array.address for array in arrays), *types, *last)
     raw = b.cusparseSpMatDescr_t()
     return Descriptor(raw, create, b.cusparseDestroySpMat, *arguments, arrays=arrays)
 
@@ -78,7 +78,7 @@ def csr(matrix: Csr) -> Descriptor:
     return sparse(b.cusparseCreateCsr, (*matrix.shape, matrix.nnz), matrix.arrays)
 
 
-def unfilled_csr(shape: Shape, indptr: DeviceArray, dtype: NumpyType) -> Descriptor:
+def unfilled_csr(shape: Shape, indptr: GpuArray, dtype: NumpyType) -> Descriptor:
     """For a result whose number of entries cuSPARSE has yet to work out."""
     indices = index_type(indptr.dtype)
     types = (indices, indices, b.CUSPARSE_INDEX_BASE_ZERO, cuda_type(dtype))
@@ -95,14 +95,14 @@ def entry_count(matrix: Descriptor) -> int:
     return sizes[2].value
 
 
-def attach(matrix: Descriptor, indices: DeviceArray, values: DeviceArray) -> None:
+def attach(matrix: Descriptor, indices: GpuArray, values: GpuArray) -> None:
     matrix.arrays = (matrix.arrays[0], indices, values)
     b.cusparseCsrSetPointers(matrix.raw, *map(current().write, matrix.arrays))
 
 
-def dense(array: DeviceArray, order: str | None = None) -> Descriptor:
+def dense(array: GpuArray, order: str | None = None) -> Descriptor:
     """Holds no array: plans point it at each call's own, which the call keeps alive."""
-    last = (array._address, cuda_type(array.dtype))
+    last = (array.address, cuda_type(array.dtype))
     if array.ndim == 1:
         vector = b.cusparseDnVecDescr_t()
         return Descriptor(vector, b.cusparseCreateDnVec, b.cusparseDestroyDnVec, array.size, *last)
@@ -116,7 +116,7 @@ def dense(array: DeviceArray, order: str | None = None) -> Descriptor:
     return Descriptor(raw, b.cusparseCreateDnMat, b.cusparseDestroyDnMat, *arguments)
 
 
-def point_at(descriptor: Descriptor, array: DeviceArray, writes: bool) -> None:
+def point_at(descriptor: Descriptor, array: GpuArray, writes: bool) -> None:
     address = current().write(array) if writes else current().read(array)
     if array.ndim == 1:
         b.cusparseDnVecSetValues(descriptor.raw, address)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.arrays import DeviceArray, is_packed, packed_strides
+from ..._core.arrays import GpuArray, is_packed, packed_strides
 from ..._core.availability import selected_gpu
-from ..._core.dlpack import Description, make_capsule
+from ..._core.dlpack import CUDA_DEVICE, Description, make_capsule
 from ..._core.interface import StreamRef
 from .device.context import context_of
 from .device.driver import cu, fail
@@ -38,31 +38,31 @@ def gpu_holding(address: int, argument: str) -> int:
 
 def borrow(
     array: Description, index: int, owner: object, producer: Callable[[], StreamRef | None]
-) -> DeviceArray:
+) -> GpuArray:
     address, shape, dtype, strides, readonly = array
     assert isinstance(dtype, np.dtype)
     size = math.prod(shape) * dtype.itemsize
     memory = BorrowedMemory(context_of(index), address, size, owner, producer)
     if strides is None or not size:
         strides = packed_strides(shape, dtype.itemsize)
-    return DeviceArray(memory, address, shape, dtype, strides, readonly)
+    return GpuArray(memory, address, shape, dtype, strides, readonly)
 
 
-def _lend(array: DeviceArray, stream: int) -> Description:
-    memory = array._memory
+def _lend(array: GpuArray, stream: int) -> Description:
+    memory = array.memory
     with Work(memory.context, StreamRef(max(stream, LEGACY))) as work:
         memory.is_shared = True
         if stream != _NO_SYNCHRONISATION:
-            work.use(memory, writes=not array._readonly)
-    address = array._address if array.size else 0
+            work.use(memory, writes=not array.readonly)
+    address = array.address if array.size else 0
     strides = None if is_packed(array, "C") else array.strides
-    return Description(address, array.shape, array.dtype, strides, array._readonly)
+    return Description(address, array.shape, array.dtype, strides, array.readonly)
 
 
-def export_interface(array: DeviceArray) -> dict[str, Any]:
+def export_interface(array: GpuArray) -> dict[str, Any]:
     lent = _lend(array, LEGACY)
     # Some consumers, PyTorch among them, ignore the stream that the interface names.
-    memory = array._memory
+    memory = array.memory
     with Work(memory.context, None) as work:
         work.synchronize()
     return {
@@ -76,15 +76,15 @@ def export_interface(array: DeviceArray) -> dict[str, Any]:
 
 
 def export_dlpack(
-    array: DeviceArray,
+    array: GpuArray,
     stream: int | None,
     max_version: tuple[int, int] | None,
     device: tuple[int, int] | None,
     copy: bool | None,
 ) -> object:
-    if copy or device not in (None, array.__dlpack_device__()):
+    if copy or device not in (None, (CUDA_DEVICE, array.device.index)):
         raise BufferError("a DeviceArray exports only itself; copy with .numpy() or to_device()")
     if stream is not None and (not isinstance(stream, int) or stream < _NO_SYNCHRONISATION):
         raise ValueError(f"stream must be None, -1 or a CUDA stream's handle, not {stream!r}")
-    memory = array._memory
+    memory = array.memory
     return make_capsule(_lend(array, stream or LEGACY), memory.context.index, memory, max_version)

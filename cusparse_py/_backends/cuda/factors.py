@@ -6,7 +6,7 @@ import ctypes
 from typing import Any
 
 from ... import bindings as b
-from ..._core.arrays import DeviceArray
+from ..._core.arrays import GpuArray
 from ..._core.csr import Csr
 from ..._errors import CusparseError
 from ...bindings.enums import Policy
@@ -23,12 +23,12 @@ class _Factorizer:
         self._kind = descriptors.general()
         self._analysis: tuple[Descriptor, Any] | None = None
 
-    def _arguments(self, values: DeviceArray, info: Descriptor) -> tuple[Any, ...]:
+    def _arguments(self, values: GpuArray, info: Descriptor) -> tuple[Any, ...]:
         work, pattern = current(), self._pattern
         arrays = (work.write(values), work.read(pattern.indptr), work.read(pattern.indices))
         return work.handle, pattern.shape[0], pattern.nnz, self._kind.raw, *arrays, info.raw
 
-    def _analyse(self, values: DeviceArray) -> tuple[Descriptor, Any]:
+    def _analyse(self, values: GpuArray) -> tuple[Descriptor, Any]:
         routine, name = self._routine, f"{self._routine.capitalize()}Info"
         create, destroy = getattr(b, f"cusparseCreate{name}"), getattr(b, f"cusparseDestroy{name}")
         info = Descriptor(getattr(b, f"{routine}Info_t")(), create, destroy)
@@ -38,7 +38,7 @@ class _Factorizer:
         typed(f"{routine}_analysis", values.dtype)(*arguments, self._policy, workspace.address)
         return info, workspace
 
-    def factor(self, values: DeviceArray) -> int | None:
+    def factor(self, values: GpuArray) -> int | None:
         # Only an analysis that has seen no failure is kept, as nothing says that one forgets.
         analysis, self._analysis = self._analysis or self._analyse(values), None
         work, (info, workspace) = current(), analysis

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ... import bindings as b
-from ..._core.arrays import DeviceArray
+from ..._core.arrays import GpuArray
 from ..._core.csr import Csr, Pattern
 from ..._core.dtypes import INT32
 from ...bindings.enums import Direction
@@ -42,7 +42,7 @@ class CsrLayout:
 class _Rearranged:
     """A copy of the matrix that one kernel fills, and fills again when the values change."""
 
-    def __init__(self, matrix: Csr, pattern: Pattern, offsets: DeviceArray, *sizes: int) -> None:
+    def __init__(self, matrix: Csr, pattern: Pattern, offsets: GpuArray, *sizes: int) -> None:
         self._matrix, self._pattern = matrix, pattern
         self._arrays = (offsets, empty((sizes[0],), INT32), empty((sizes[1],), matrix.dtype))
         self._version = -1
@@ -63,7 +63,7 @@ class _Rearranged:
 
 
 class SlicedEllLayout(_Rearranged):
-    def __init__(self, matrix: Csr, pattern: Pattern, offsets: DeviceArray, size: int) -> None:
+    def __init__(self, matrix: Csr, pattern: Pattern, offsets: GpuArray, size: int) -> None:
         super().__init__(matrix, pattern, offsets, size, size)
 
     @classmethod

@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from ... import bindings as b
-from ..._core.arrays import DeviceArray, order_of
+from ..._core.arrays import GpuArray, order_of
 from ..._core.csr import Csr
 from ..._core.dtypes import NumpyType, cuda_type
 from ..._core.interface import Form, Options, Signature
@@ -29,7 +29,7 @@ class _Analysis:
         self,
         matrix: Csr,
         operation: Operation,
-        operands: tuple[DeviceArray, DeviceArray],
+        operands: tuple[GpuArray, GpuArray],
         orders: tuple[str, str],
         analyse: bool,
     ) -> None:
@@ -54,7 +54,7 @@ class _Analysis:
             arguments = (*self._arguments, self._workspace.address)
             b.cusparseSpMM_preprocess(work.handle, *arguments)
 
-    def run(self, x: DeviceArray, y: DeviceArray, alpha: complex, beta: complex) -> None:
+    def run(self, x: GpuArray, y: GpuArray, alpha: complex, beta: complex) -> None:
         work = current()
         self._matrix.read()
         descriptors.point_at(self._x, x, writes=False)
@@ -76,7 +76,7 @@ class CusparseSpmm:
         self._analyse = not options.one_off
         self._analyses: Recent[_Analysis] = Recent()
 
-    def run(self, x: DeviceArray, y: DeviceArray, alpha: complex, beta: complex) -> None:
+    def run(self, x: GpuArray, y: GpuArray, alpha: complex, beta: complex) -> None:
         self._matrix.follow()
         orders, pieces = (order_of(x), order_of(y)), []
         # No piece is a single column, whose leading dimension cuSPARSE would ignore.
@@ -96,7 +96,7 @@ def plan_spmm(matrix: Csr, form: Form, dtype: NumpyType, options: Options) -> Cu
     return CusparseSpmm(matrix, form, dtype, options)
 
 
-def sddmm(target: Csr, a: DeviceArray, b_: DeviceArray, alpha: complex, beta: complex) -> None:
+def sddmm(target: Csr, a: GpuArray, b_: GpuArray, alpha: complex, beta: complex) -> None:
     work = current()
     pattern, left, right = descriptors.csr(target), descriptors.dense(a), descriptors.dense(b_)
     scalars = (Scalar(target.dtype, alpha), Scalar(target.dtype, beta))

@@ -6,7 +6,7 @@ import ctypes
 from typing import Any
 
 from ... import bindings as b
-from ..._core.arrays import DeviceArray
+from ..._core.arrays import GpuArray
 from ..._core.csr import Csr
 from ..._core.dtypes import cuda_type
 from ..._core.interface import Signature, StreamRef
@@ -48,7 +48,7 @@ class CusparseSpmv:
         self.x_kind: object = ()
         self.y_kind: object = ()
 
-    def set_up(self, x: DeviceArray, y: DeviceArray, analyse: bool) -> None:
+    def set_up(self, x: GpuArray, y: GpuArray, analyse: bool) -> None:
         work, compute = current(), self.signature.compute
         self._matrix = self._layout.describe()
         self._vectors = (descriptors.dense(x), descriptors.dense(y))
@@ -71,7 +71,7 @@ class CusparseSpmv:
         self._pointer = ctypes.c_void_p()
         self._move_x = prepare(b.cusparseDnVecSetValues, x_raw.value, self._pointer)
         self._move_y = prepare(b.cusparseDnVecSetValues, y_raw.value, self._pointer)
-        self._matrix_memory = tuple(array._memory for array in self._matrix.arrays)
+        self._matrix_memory = tuple(array.memory for array in self._matrix.arrays)
         self._x_bytes, self._y_bytes = x.nbytes, y.nbytes
         self._is_set_up = True
         # Integers need their range checked, and borrowed matrices their producer awaited.
@@ -80,7 +80,7 @@ class CusparseSpmv:
             self.y_kind = (self._context.index, y.dtype, y.size)
         self._version = self._source.version
 
-    def run(self, x: DeviceArray, y: DeviceArray, alpha: complex, beta: complex) -> None:
+    def run(self, x: GpuArray, y: GpuArray, alpha: complex, beta: complex) -> None:
         work, version = current(), self._source.version
         self._layout.follow()
         self._version = version
@@ -145,13 +145,13 @@ class CusparseSpmv:
 
     def shortcut(self, x: Any, y: Any, alpha: Any, beta: Any, stream: Any) -> Any:
         if not (
-            type(x) is type(y) is DeviceArray
-            and x._vector_kind == self.x_kind
-            and y._vector_kind == self.y_kind
-            and not y._readonly
+            type(x) is type(y) is GpuArray
+            and x.vector_kind == self.x_kind
+            and y.vector_kind == self.y_kind
+            and not y.readonly
         ):
             return None
-        x_memory, y_memory, context = x._held, y._held, self._context
+        x_memory, y_memory, context = x.held, y.held, self._context
         if x_memory is y_memory or x_memory is None or y_memory is None:
             return None
         with context.lock:
@@ -163,7 +163,7 @@ class CusparseSpmv:
             if y_memory.writer is not active or len(y_memory.users) > 1:
                 y_memory.write_on(active)
             try:
-                self.launch(x._address, y._address, alpha, beta, active)
+                self.launch(x.address, y.address, alpha, beta, active)
             finally:
                 if active is not context.legacy:
                     hand_back(active, {})

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import bindings as b
-from ..._core.arrays import DeviceArray
+from ..._core.arrays import GpuArray
 from ..._core.csr import Csr, Pattern, copy_of, index_type_for, ready
 from ..._core.dtypes import (
     FLOAT32,
@@ -41,14 +41,14 @@ from .dense import (
 from .device.launch import launch, reading
 from .device.work import current
 
-Arrays = tuple[DeviceArray, DeviceArray, DeviceArray]
+Arrays = tuple[GpuArray, GpuArray, GpuArray]
 
 
 def _suits_cusparse(shape: Shape, count: int) -> bool:
     return count > 0 and index_type_for(shape, count) == INT32
 
 
-def _taken(source: DeviceArray, order: DeviceArray) -> DeviceArray:
+def _taken(source: GpuArray, order: GpuArray) -> GpuArray:
     target = empty(order.shape, source.dtype)
     gather(target, source, order)
     return target
@@ -63,7 +63,7 @@ def inspect_rows(pattern: Pattern, order_matters: bool) -> tuple[bool, bool]:
     return broken is None, unsorted is None
 
 
-def expand_rows(pattern: Pattern) -> DeviceArray:
+def expand_rows(pattern: Pattern) -> GpuArray:
     if not _suits_cusparse(pattern.shape, pattern.nnz):
         return from_host(cpu.expand_rows(pattern.on_host(cpu)))
     work, rows = current(), empty((pattern.nnz,), INT32)
@@ -74,8 +74,8 @@ def expand_rows(pattern: Pattern) -> DeviceArray:
 
 
 def sort_triplets(
-    shape: Shape, rows: DeviceArray, columns: DeviceArray
-) -> tuple[DeviceArray, DeviceArray, Assembly]:
+    shape: Shape, rows: GpuArray, columns: GpuArray
+) -> tuple[GpuArray, GpuArray, Assembly]:
     count = rows.size
     if not _suits_cusparse(shape, count):
         indptr, indices, (_, *moves) = cpu.sort_triplets(shape, to_host(rows), to_host(columns))
@@ -96,8 +96,8 @@ def sort_triplets(
 
 
 def _merge_duplicates(
-    indptr: DeviceArray, indices: DeviceArray, order: DeviceArray
-) -> tuple[DeviceArray, DeviceArray, Assembly]:
+    indptr: GpuArray, indices: GpuArray, order: GpuArray
+) -> tuple[GpuArray, GpuArray, Assembly]:
     work, rows = current(), indptr.size - 1
     structure = (work.read(indptr), work.read(indices))
     counts = empty((rows,), INT32)
@@ -139,7 +139,7 @@ def transpose(pattern: Pattern) -> Arrays:
     return indptr, indices, _taken(order, assembly.order)
 
 
-def locate_diagonal(pattern: Pattern) -> DeviceArray:
+def locate_diagonal(pattern: Pattern) -> GpuArray:
     work, count = current(), min(pattern.shape)
     positions = empty((count,), pattern.indices.dtype)
     structure = (work.read(pattern.indptr), *reading(pattern.indices))
@@ -147,7 +147,7 @@ def locate_diagonal(pattern: Pattern) -> DeviceArray:
     return positions
 
 
-def from_dense(dense: DeviceArray) -> Arrays:
+def from_dense(dense: GpuArray) -> Arrays:
     if is_whole(dense.dtype) or not dense.size:
         indptr, indices, values = map(from_host, cpu.from_dense(to_host(dense)))
         return indptr, indices, values
@@ -170,7 +170,7 @@ def from_dense(dense: DeviceArray) -> Arrays:
     return indptr, indices, values
 
 
-def to_dense(matrix: Csr, target: DeviceArray) -> None:
+def to_dense(matrix: Csr, target: GpuArray) -> None:
     if not matrix.nnz:
         return assign(target, target, 0)
     if is_whole(matrix.dtype):

@@ -6,7 +6,7 @@ import ctypes
 from typing import Any
 
 from ... import bindings as b
-from ..._core.arrays import DeviceArray
+from ..._core.arrays import GpuArray
 from ..._core.csr import Csr
 from ..._core.dtypes import cuda_type
 from ...bindings.enums import Operation
@@ -25,7 +25,7 @@ def _set_attribute(matrix: Descriptor, attribute: b.cusparseSpMatAttribute_t, va
 class _Analysis:
     """Solves in place, since versions up to about 12.2 fail out of place in single precision."""
 
-    def __init__(self, matrix: Csr, lower: bool, unit_diagonal: bool, x: DeviceArray) -> None:
+    def __init__(self, matrix: Csr, lower: bool, unit_diagonal: bool, x: GpuArray) -> None:
         work = current()
         self._family = "SpSV" if x.ndim == 1 else "SpSM"
         self._source, self._version = matrix, matrix.version
@@ -70,7 +70,7 @@ class _Analysis:
             self._version = version
         return True
 
-    def solve(self, x: DeviceArray) -> None:
+    def solve(self, x: GpuArray) -> None:
         work = current()
         self._matrix.read()
         for dense in self._dense:
@@ -85,7 +85,7 @@ class _Substitution:
         self._triangle = (lower, unit_diagonal)
         self._analyses: Recent[_Analysis] = Recent()
 
-    def solve(self, x: DeviceArray) -> None:
+    def solve(self, x: GpuArray) -> None:
         self._matrix.follow()
         arguments = (x.shape, _Analysis, self._matrix, *self._triangle, x)
         if not self._analyses.get(*arguments).takes_current_values():

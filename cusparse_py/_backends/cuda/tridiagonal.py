@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._core.arrays import DeviceArray
+from ..._core.arrays import GpuArray
 from . import descriptors
 from .dense import assign, empty, reduce, search
 from .descriptors import typed
@@ -15,7 +15,7 @@ _ROUNDINGS_ALLOWED = 64
 
 
 def solve_tridiagonal(
-    lower: DeviceArray, diagonal: DeviceArray, upper: DeviceArray, b: DeviceArray, batch: int
+    lower: GpuArray, diagonal: GpuArray, upper: GpuArray, b: GpuArray, batch: int
 ) -> bool:
     work, dtype, (rows, columns) = current(), b.dtype, b.shape
     if b.size >= 2**31:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 
-from ...._core.arrays import DeviceArray
+from ...._core.arrays import GpuArray
 from ...._core.dtypes import NumpyType
 from .compiler import kernel_image
 from .driver import call, cu
@@ -17,12 +17,12 @@ def code(dtype: NumpyType) -> int:
     return ord(dtype.kind) * 256 + dtype.itemsize
 
 
-def reading(array: DeviceArray) -> tuple[int, int]:
+def reading(array: GpuArray) -> tuple[int, int]:
     """An input's address and type code."""
     return current().read(array), code(array.dtype)
 
 
-def writing(array: DeviceArray) -> tuple[int, int]:
+def writing(array: GpuArray) -> tuple[int, int]:
     return current().write(array), code(array.dtype)
 
 

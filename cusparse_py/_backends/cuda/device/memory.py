@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
+from ...._core.devices import Device
 from ...._core.interface import StreamRef
 from .context import Context
 from .driver import call, cu
@@ -18,7 +19,7 @@ class Memory:
     """`users` are the streams that have touched it since `writer` last changed it."""
 
     __slots__ = ("address", "context", "is_shared", "users", "writer")
-    is_ours = False
+    is_ours: ClassVar[bool] = False
 
     def __init__(self, context: Context, address: int, writer: Stream | None) -> None:
         self.context = context
@@ -27,6 +28,10 @@ class Memory:
         self.users = {writer} if writer else set()
         # Set once others may have queued work on it that we cannot see.
         self.is_shared = False
+
+    @property
+    def device(self) -> Device:
+        return self.context.device
 
     def read_on(self, stream: Stream) -> None:
         if stream in self.users:

@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 from .... import bindings
-from ...._core.arrays import DeviceArray
+from ...._core.arrays import GpuArray
 from ...._core.devices import Device
 from ...._core.interface import StreamRef
 from .context import Context, context_of
@@ -95,13 +95,13 @@ class Work:
         else:
             memory.read_on(self.stream)
 
-    def read(self, array: DeviceArray) -> int:
-        self.use(array._memory)
-        return array._address
+    def read(self, array: GpuArray) -> int:
+        self.use(array.memory)
+        return array.address
 
-    def write(self, array: DeviceArray) -> int:
-        self.use(array._memory, writes=True)
-        return array._address
+    def write(self, array: GpuArray) -> int:
+        self.use(array.memory, writes=True)
+        return array.address
 
     def require_uncaptured(self, action: str) -> None:
         if self.is_captured:
