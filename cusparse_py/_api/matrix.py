@@ -13,13 +13,14 @@ import numpy as np
 from .._core.closeable import Closeable
 from .._core.devices import CPU, Device
 from .._core.dtypes import require_storable
+from .._frameworks import routing
 from .._interop.placement import place
 from .._interop.sparse import is_sparse
 from .._names import public
 from .._ops import algebra, construct, export, pickling
 from .._ops.call import Operand
-from .._ops.products import multiplier_of, multiply
-from .._ops.values import set_values, with_values
+from .._ops.products import multiplier_of
+from .._ops.values import set_values
 from .._ops.view import ADJOINT, TRANSPOSE, View
 
 
@@ -115,11 +116,7 @@ class SparseMatrix(Closeable):
     @property
     def data(self) -> Any:
         """The values, read-only and on the matrix's device; a tensor if they need a gradient."""
-        if self._view.is_tracked():
-            from .._frameworks.torch import tracked_values
-
-            return tracked_values(self._view)
-        return export.stored_arrays(self._view)[0]
+        return routing.stored_values(self._view)
 
     @property
     def indices(self) -> Any:
@@ -148,7 +145,7 @@ class SparseMatrix(Closeable):
 
     def to_torch(self) -> Any:
         """A copy as PyTorch's CSR tensor, on the same device."""
-        return export.to_torch(self._view)
+        return routing.to_torch(self._view)
 
     def toarray(self, *, like: Any = None) -> Any:
         """A dense NumPy array, or one of the library and device of the array `like`."""
@@ -168,7 +165,7 @@ class SparseMatrix(Closeable):
 
     def with_values(self, values: Any) -> SparseMatrix:
         """A new matrix on the same structure, with a copy of `values` and their element type."""
-        return wrap(with_values(self._view, values))
+        return wrap(routing.with_values(self._view, values))
 
     def tune(self) -> SparseMatrix:
         """Time the layouts that suit this matrix, and keep the best for `A @ x`. Returns self."""
@@ -299,7 +296,7 @@ def transposed(x: Any) -> Any:
 
 
 def _times_dense(view: View, x: Any) -> Any:
-    return multiply(view, multiplier_of(view), 2 if len(_shape_of(x)) >= 2 else 1, x)
+    return routing.multiply(view, multiplier_of(view), 2 if len(_shape_of(x)) >= 2 else 1, x)
 
 
 @public

@@ -11,11 +11,12 @@ from .._core.devices import Device
 from .._core.dtypes import ACCEPTED_TYPES, require_storable
 from .._core.interface import Options
 from .._errors import ElementTypeError
+from .._frameworks.routing import multiply, sample
 from .._interop.streams import as_stream
 from .._names import public
 from .._ops import algebra
 from .._ops.multiplier import Multiplier
-from .._ops.products import multiplier_of, multiply, sample
+from .._ops.products import multiplier_of
 from .._ops.view import View, as_operation
 from ..bindings.enums import Operation
 from .matrix import SparseMatrix, as_view, wrap

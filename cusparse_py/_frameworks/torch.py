@@ -8,13 +8,13 @@ import torch
 
 from .._core.interface import StreamRef
 from .._core.promotion import as_scalar, plainest
-from .._interop.registry import is_tensor, torch_adapter
+from .._interop.registry import is_tensor, needs_gradient, torch_adapter
 from .._ops import products
 from .._ops.call import Call
 from .._ops.construct import recast
 from .._ops.export import exported
 from .._ops.multiplier import Multiplier
-from .._ops.values import with_values
+from .._ops.values import with_values as with_plain_values
 from .._ops.view import ADJOINT, View
 
 _Function: Any = torch.autograd.Function
@@ -58,16 +58,18 @@ def values_tensor(view: View, like: Any) -> Any:
     return _as_tensor(view, values, like)
 
 
-def track(view: View, values: Any) -> View:
+def with_values(view: View, values: Any) -> View:
+    if not needs_gradient(values):
+        return with_plain_values(view, values)
     with torch.no_grad():
-        result = with_values(view, values)
+        result = with_plain_values(view, values)
     # A copy, as the matrix's own values are: later changes to `values` reach neither.
     result.storage.tracked = values.clone()
     return result
 
 
 def _product(view: View, x: Any) -> Any:
-    return products.multiply(view, products.multiplier_of(view), x.ndim, x)
+    return multiply(view, products.multiplier_of(view), x.ndim, x, None, 1, 0, None)
 
 
 class _Product(_Function):  # type: ignore[misc]
@@ -96,7 +98,7 @@ class _Product(_Function):  # type: ignore[misc]
             left, right = (left.conj(), right) if view.form.conjugated else (left, right.conj())
             if view.form.transposed:
                 left, right = right, left
-            sampled = products.sample(View(view.storage), left, right.T, 1, 0)
+            sampled = sample(View(view.storage), left, right.T, 1, 0)
             for_values = _gradient_for(values, values_tensor(sampled, values))
         if context.needs_input_grad[1]:
             for_x = _gradient_for(x, _product(view.then(ADJOINT), gradient))
@@ -155,3 +157,11 @@ def sample(view: View, a: Any, b: Any, alpha: Any, beta: Any) -> View:
     if beta := as_scalar(beta, "beta"):
         values = values + beta * values_tensor(view, values)
     return with_values(view, values)
+
+
+def to_torch(view: View) -> Any:
+    with Call("to_torch", view.device) as call:
+        pattern = view.laid_out().pattern
+        indices = [exported(call, torch_adapter(), a) for a in (pattern.indptr, pattern.indices)]
+    values = values_tensor(view, like=indices[0]).resolve_conj()
+    return torch.sparse_csr_tensor(*indices, values, size=view.shape, check_invariants=False)

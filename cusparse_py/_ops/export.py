@@ -14,7 +14,7 @@ from .._core.devices import CPU
 from .._core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, NumpyType, is_half, is_whole
 from .._core.interface import Array
 from .._interop.adapter import Adapter
-from .._interop.registry import NUMPY, cupy_adapter, torch_adapter
+from .._interop.registry import NUMPY, cupy_adapter
 from . import exact
 from .call import Call, Operand
 from .device_array import for_user
@@ -79,18 +79,6 @@ def to_cupy(view: View) -> Any:
         matrix = sparse.csr_matrix((data, *indices), shape=view.shape)
     matrix.has_canonical_format = True
     return matrix
-
-
-def to_torch(view: View) -> Any:
-    import torch
-
-    from .._frameworks.torch import values_tensor
-
-    with Call("to_torch", view.device) as call:
-        pattern = view.laid_out().pattern
-        indices = [exported(call, torch_adapter(), a) for a in (pattern.indptr, pattern.indices)]
-    values = values_tensor(view, like=indices[0]).resolve_conj()
-    return torch.sparse_csr_tensor(*indices, values, size=view.shape, check_invariants=False)
 
 
 def _like(call: Call, like: Any) -> Operand | None:

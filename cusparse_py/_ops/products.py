@@ -1,4 +1,4 @@
-"""Products with dense operands: finds the matrix's plan, or the differentiable route."""
+"""Products with dense operands: finds a matrix's plan, and samples a product on a pattern."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ from typing import Any
 
 from .._core.csr import Csr, ready, zeros
 from .._core.dtypes import is_whole
-from .._core.interface import Options, StreamRef
+from .._core.interface import Options
 from .._core.promotion import as_scalar, pair_types, plainest, types_for, with_scalars
-from .._interop.registry import needs_gradient
 from . import exact
 from .call import Call
 from .multiplier import Multiplier
@@ -24,29 +23,8 @@ def multiplier_of(view: View) -> Multiplier:
     return multiplier
 
 
-def multiply(
-    view: View,
-    multiplier: Multiplier,
-    dimensions: int,
-    x: Any,
-    y: Any = None,
-    alpha: Any = 1,
-    beta: Any = 0,
-    stream: StreamRef | None = None,
-) -> Any:
-    if view.is_tracked() or needs_gradient(x) or needs_gradient(y):
-        from .._frameworks import torch as autograd
-
-        return autograd.multiply(view, multiplier, dimensions, x, y, alpha, beta, stream)
-    return multiplier.multiply(dimensions, x, y, alpha, beta, stream)
-
-
 def sample(view: View, a: Any, b: Any, alpha: Any, beta: Any) -> View:
     """alpha (a b) on the view's pattern, plus beta times the view."""
-    if view.is_tracked() or needs_gradient(a) or needs_gradient(b):
-        from .._frameworks import torch as autograd
-
-        return autograd.sample(view, a, b, alpha, beta)
     call = Call("sddmm", view.csr.pattern.device, view.dtype)
     left, right = call.take(a, "A"), call.take(b, "B")
     (rows, columns), inner = view.shape, left.shape[-1] if left.shape else 0

@@ -7,7 +7,6 @@ from typing import Any
 from .._core.arrays import is_read_only
 from .._core.csr import Csr, copy_of
 from .._core.interface import Assembly
-from .._interop.registry import needs_gradient
 from .call import Call
 from .exact import assembled
 from .view import View, view_of
@@ -41,10 +40,6 @@ def set_values(view: View, values: Any, order: str) -> None:
 
 
 def with_values(view: View, values: Any) -> View:
-    if needs_gradient(values):
-        from .._frameworks.torch import track
-
-        return track(view, values)
     csr = view.csr
     call = Call("with_values", view.device, view.dtype)
     operand = call.take(values, "values")

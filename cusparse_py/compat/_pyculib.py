@@ -10,10 +10,11 @@ import numpy as np
 from .._core.csr import copy_of
 from .._core.devices import CPU
 from .._core.dtypes import INT64
+from .._frameworks.routing import multiply
 from .._ops.call import Call, Operand, device_among
 from .._ops.construct import build
 from .._ops.export import to_scipy
-from .._ops.products import multiplier_of, multiply
+from .._ops.products import multiplier_of
 from .._ops.view import View
 
 
