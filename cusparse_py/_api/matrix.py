@@ -190,16 +190,9 @@ class SparseMatrix(Closeable):
     matmat, rmatmat = matvec, rmatvec
 
     def __matmul__(self, other: Any) -> Any:
-        view = self._view
-        if type(other) is np.ndarray:
-            multiplier = view.storage.multipliers.get(view.form)
-            if multiplier and multiplier.recent and view.storage.tracked is None:
-                result = multiplier.recent.shortcut(other, None, 1, 0, None)
-                if result is not None:
-                    return result
-        elif is_matrix(other):
-            return wrap(algebra.spgemm(view, as_view(other)))
-        return _times_dense(view, other)
+        if type(other) is not np.ndarray and is_matrix(other):
+            return wrap(algebra.spgemm(self._view, as_view(other)))
+        return _times_dense(self._view, other)
 
     def __rmatmul__(self, other: Any) -> Any:
         if is_matrix(other):
@@ -296,7 +289,11 @@ def transposed(x: Any) -> Any:
 
 
 def _times_dense(view: View, x: Any) -> Any:
-    return routing.multiply(view, multiplier_of(view), 2 if len(_shape_of(x)) >= 2 else 1, x)
+    multiplier = multiplier_of(view)
+    result = multiplier.try_fast(x, None, 1, 0, None)
+    if result is not None:
+        return result
+    return routing.multiply(view, multiplier, 2 if len(_shape_of(x)) >= 2 else 1, x)
 
 
 @public

@@ -16,7 +16,7 @@ from .._interop.streams import as_stream
 from .._names import public
 from .._ops import algebra
 from .._ops.multiplier import Multiplier
-from .._ops.products import multiplier_of
+from .._ops.products import multiplier_of, new_multiplier
 from .._ops.view import View, as_operation
 from ..bindings.enums import Operation
 from .matrix import SparseMatrix, as_view, wrap
@@ -46,7 +46,9 @@ def spmv(
 ) -> Any:
     """y = alpha op(A) x + beta y. Returns `y`, updated in place, or a new array of x's kind."""
     view = _operator("spmv", A, x, op)
-    return multiply(view, multiplier_of(view), 1, x, y, alpha, beta, as_stream(stream))
+    multiplier, reference = multiplier_of(view), as_stream(stream)
+    result = multiplier.try_fast(x, y, alpha, beta, reference)
+    return multiply(view, multiplier, 1, x, y, alpha, beta, reference) if result is None else result
 
 
 @public
@@ -102,7 +104,7 @@ class SpMVPlan(Closeable):
         view = as_view(A).under(self._op)
         self._dtype = view.dtype if dtype is None else require_storable(dtype, "dtype")
         self._stream = as_stream(stream)
-        multiplier = Multiplier(view.csr, view.form, Options(deterministic=bool(deterministic)))
+        multiplier = new_multiplier(view, Options(deterministic=bool(deterministic)))
         self._choice = multiplier.prepare(self._dtype, self._stream, bool(tune))
         self._choice += ", tuned" * bool(tune) + ", deterministic" * bool(deterministic)
         self._view: View | None = view
@@ -114,14 +116,10 @@ class SpMVPlan(Closeable):
         multiplier, view = self._multiplier, self._view
         if multiplier is None or view is None:
             raise closed_error(self)
-        product = multiplier.recent
-        if product is not None and view.storage.tracked is None:
-            result = product.shortcut(x, y, alpha, beta, self._stream)
-            if result is None:
-                result = multiplier.try_borrowed(x, y, alpha, beta, self._stream)
-            if result is not None:
-                return result
-        return multiply(view, multiplier, 1, x, y, alpha, beta, self._stream)
+        result = multiplier.try_fast(x, y, alpha, beta, self._stream)
+        if result is None:
+            return multiply(view, multiplier, 1, x, y, alpha, beta, self._stream)
+        return result
 
     def matvec(self, x: Any) -> Any:
         """op(A) x, so that a plan serves as the operator of an iterative solver."""

@@ -71,18 +71,8 @@ class Product(Protocol):
 class VectorProduct(Product, Protocol):
     description: str
 
-    def shortcut(self, x: Any, y: Any, alpha: Any, beta: Any, stream: Any) -> Any:
+    def try_fast(self, x: Any, y: Any, alpha: Any, beta: Any, stream: Any) -> Any:
         """The whole call on a user's unchecked arguments, or None if they are not the plainest."""
-
-
-class GpuProduct(VectorProduct, Protocol):
-    # (GPU, element type, length) of the vectors that need no preparation.
-    x_kind: object
-    y_kind: object
-
-    def shortcut_borrowed(
-        self, x: tuple[int, object], y: tuple[int, object], alpha: Any, beta: Any, stream: StreamRef
-    ) -> bool: ...
 
 
 class Substitution(Protocol):

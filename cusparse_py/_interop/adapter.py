@@ -6,13 +6,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core.arrays import GpuArray, HostArray
+from .._core.arrays import GpuArray, HostArray, PlainVector
 from .._core.devices import CPU, Backend, Device
 from .._core.dtypes import NumpyType
 from .._core.interface import Array, StreamRef
-
-# (GPU, element type, length), and the address.
-Glance = tuple[object, int]
 
 
 def refuse_hip(what: object) -> NoReturn:
@@ -23,8 +20,6 @@ def refuse_hip(what: object) -> NoReturn:
 
 class Adapter:
     is_mutable = True
-    # Whether `glance` can ever answer.
-    has_glance = False
 
     def backend(self, array: Any) -> Backend:
         return Backend.CPU if self.device(array) == CPU else Backend.CUDA
@@ -74,8 +69,8 @@ class Adapter:
         """A new result as the library's kind of array."""
         return array
 
-    def glance(self, array: Any) -> Glance | None:
-        """A quick look at what may be a contiguous GPU vector."""
+    def plain_vector(self, array: Any) -> PlainVector | None:
+        """For the fast path, if it is a contiguous GPU vector that needs no preparation."""
         return None
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import cupy
 
+from .._core.arrays import PlainVector
 from .._core.devices import Backend, Device, gpu
 from .._core.dlpack import Description
 from .._core.dtypes import NumpyType, require_storable
 from .._core.interface import Array, StreamRef
-from .adapter import Adapter, Glance, refuse_hip
+from .adapter import Adapter, refuse_hip
 from .protocols import exchange
 
 
@@ -20,8 +21,6 @@ def _current_stream(index: int) -> StreamRef:
 
 
 class CupyAdapter(Adapter):
-    has_glance = True
-
     def backend(self, array: Any) -> Backend:
         return Backend.HIP if cupy.cuda.runtime.is_hip else Backend.CUDA
 
@@ -49,8 +48,8 @@ class CupyAdapter(Adapter):
         with cupy.cuda.Device(device.index):
             return cupy.empty(shape, dtype, order)
 
-    def glance(self, array: Any) -> Glance | None:
+    def plain_vector(self, array: Any) -> PlainVector | None:
         dtype, data = array.dtype, array.data
         if array.strides != (dtype.itemsize,) or cupy.cuda.runtime.is_hip:
             return None
-        return (data.device_id, dtype, array.size), data.ptr
+        return PlainVector((data.device_id, dtype, array.size), data.ptr, array)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._core.arrays import packed_strides
+from .._core.arrays import PlainVector, packed_strides
 from .._core.devices import CPU, Backend, Device, gpu
 from .._core.dlpack import Description
 from .._core.dtypes import NumpyType, element_type, require_storable
 from .._core.interface import Array, StreamRef
-from .adapter import Adapter, Glance, refuse_hip
+from .adapter import Adapter, refuse_hip
 from .protocols import exchange
 
 _numpy_type = functools.cache(element_type)
@@ -49,8 +49,6 @@ def needs_gradient(tensor: Any) -> bool:
 
 
 class TorchAdapter(Adapter):
-    has_glance = True
-
     def backend(self, array: Any) -> Backend:
         if array.device.type == "xla":
             return Backend.XLA
@@ -99,7 +97,7 @@ class TorchAdapter(Adapter):
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
 
-    def glance(self, array: Any) -> Glance | None:
+    def plain_vector(self, array: Any) -> PlainVector | None:
         if (
             not array.is_cuda
             or torch.version.hip
@@ -110,4 +108,5 @@ class TorchAdapter(Adapter):
             or needs_gradient(array)
         ):
             return None
-        return (array.get_device(), _numpy_type(array.dtype), len(array)), array.data_ptr()
+        kind = (array.get_device(), _numpy_type(array.dtype), len(array))
+        return PlainVector(kind, array.data_ptr(), array)

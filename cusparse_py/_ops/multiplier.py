@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from .._core.arrays import ALIGNMENT, order_of
+import numpy as np
+
+from .._core.arrays import ALIGNMENT, GpuArray, order_of
 from .._core.csr import Csr, copy_of
 from .._core.dtypes import FLOAT64, INT32, INT64, NumpyType, is_whole
 from .._core.interface import (
     Array,
     Form,
-    GpuProduct,
     Options,
     Product,
     Signature,
@@ -22,6 +23,8 @@ from .._interop.registry import adapter_of
 from . import exact
 from .call import Call, Operand
 from .outputs import GivenOutput, new_output
+
+_OWN_ARRAYS = (GpuArray, np.ndarray)
 
 
 class _Request(NamedTuple):
@@ -36,7 +39,8 @@ class _Request(NamedTuple):
 class Multiplier:
     """One form of one matrix, with a prepared product for each combination of types it has met."""
 
-    def __init__(self, matrix: Csr, form: Form, options: Options) -> None:
+    def __init__(self, matrix: Csr, form: Form, options: Options, has_fast_path: bool) -> None:
+        self._has_fast_path = has_fast_path
         self._matrix, self._form, self._options = matrix, form, options
         self._device = matrix.pattern.device
         self.shape = matrix.shape[::-1] if form.transposed else matrix.shape
@@ -44,7 +48,7 @@ class Multiplier:
         self._matrix_products: dict[NumpyType, Product] = {}
         self._magnitude = (-1, 0)
         # The last vector product whose result type needs no given y to explain it.
-        self.recent: VectorProduct | None = None
+        self._recent: VectorProduct | None = None
 
     def prepare(self, dtype: NumpyType | None, stream: StreamRef | None, tune: bool) -> str:
         """Set up for vectors of that type, and say what was chosen."""
@@ -66,8 +70,9 @@ class Multiplier:
             options = self._options._replace(tune=tune)
             product = backend.plan_spmv(matrix, self._form, signature, options)
             self._vector_products[signature] = product
-        if pair_types("spmv", matrix.dtype, signature.x).result == signature.y:
-            self.recent = product
+        is_usual = pair_types("spmv", matrix.dtype, signature.x).result == signature.y
+        if is_usual and self._has_fast_path:
+            self._recent = product
         return product
 
     def _matrix_product(self, dtype: NumpyType) -> Product:
@@ -76,25 +81,32 @@ class Multiplier:
             self._matrix_products[dtype] = plan(self._matrix, self._form, dtype, self._options)
         return self._matrix_products[dtype]
 
-    def try_borrowed(self, x: Any, y: Any, alpha: Any, beta: Any, stream: StreamRef | None) -> Any:
-        """The whole call for CuPy's or PyTorch's plainest vectors on their own stream, or None."""
-        adapter = adapter_of(x)
-        if self.recent is None or self._device.index is None or not adapter.has_glance:
+    def try_fast(self, x: Any, y: Any, alpha: Any, beta: Any, stream: StreamRef | None) -> Any:
+        """The whole of a product with a vector, on unchecked arguments of the plainest kind.
+
+        For any others it does nothing and returns None, and the caller goes on to `multiply`.
+        """
+        product = self._recent
+        if product is None:
             return None
-        product, x_seen = cast(GpuProduct, self.recent), adapter.glance(x)
-        if x_seen is None or x_seen[0] != product.x_kind or x_seen[1] % ALIGNMENT:
+        if isinstance(x, _OWN_ARRAYS):
+            return product.try_fast(x, y, alpha, beta, stream)
+        adapter = adapter_of(x)
+        source = None if self._device.index is None else adapter.plain_vector(x)
+        if source is None or source.address % ALIGNMENT:
             return None
         theirs = adapter.stream(x)
         if theirs is None or (stream is not None and stream.handle != theirs.handle):
             return None
         if y is None:
-            if beta != 0 or type(alpha) not in (int, float):
+            kind = (self._device.index, product.signature.x, self.shape[1])
+            if type(beta) not in (int, float) or beta or source.vector_kind != kind:
                 return None
             y = adapter.allocate((self.shape[0],), product.signature.y, "C", self._device)
-        y_seen = adapter.glance(y) if type(y) is type(x) else None
-        if y_seen is None or y_seen[0] != product.y_kind or y_seen[1] % ALIGNMENT:
+        target = adapter.plain_vector(y) if type(y) is type(x) else None
+        if target is None or target.address % ALIGNMENT:
             return None
-        if not product.shortcut_borrowed((x_seen[1], x), (y_seen[1], y), alpha, beta, theirs):
+        if product.try_fast(source, target, alpha, beta, theirs) is None:
             return None
         adapter.written(y)
         return y
@@ -135,12 +147,6 @@ class Multiplier:
     def multiply(
         self, dimensions: int, x: Any, y: Any, alpha: Any, beta: Any, stream: StreamRef | None
     ) -> Any:
-        if dimensions == 1 and self.recent is not None:
-            result = self.recent.shortcut(x, y, alpha, beta, stream)
-            if result is None:
-                result = self.try_borrowed(x, y, alpha, beta, stream)
-            if result is not None:
-                return result
         call, source, target, alpha, beta, types = self.check(dimensions, x, y, alpha, beta, stream)
         with call:
             if target is None:

@@ -14,11 +14,16 @@ from .multiplier import Multiplier
 from .view import View, view_of
 
 
+def new_multiplier(view: View, options: Options) -> Multiplier:
+    # The fast path would leave a matrix's own gradient unrecorded.
+    return Multiplier(view.csr, view.form, options, has_fast_path=view.storage.tracked is None)
+
+
 def multiplier_of(view: View) -> Multiplier:
     storage = view.storage
     multiplier = storage.multipliers.get(view.form)
     if multiplier is None:
-        multiplier = Multiplier(view.csr, view.form, Options(one_off=storage.one_off))
+        multiplier = new_multiplier(view, Options(one_off=storage.one_off))
         storage.multipliers[view.form] = multiplier
     return multiplier
 

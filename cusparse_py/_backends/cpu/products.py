@@ -47,17 +47,17 @@ class RowProduct:
         self._arrays = self._matrix.arrays
         is_plain = signature.matrix == signature.x and signature.x.kind in "fc"
         is_small = matrix.nnz < 2 * WORK_PER_THREAD
-        self._has_shortcut = is_plain and is_small and not self._conjugated
+        self._has_fast_path = is_plain and is_small and not self._conjugated
         self._matvec = routines.csc_matvec if self._transposed else routines.csr_matvec
 
-    def shortcut(self, x: Any, y: Any, alpha: Any, beta: Any, stream: Any) -> Any:
+    def try_fast(self, x: Any, y: Any, alpha: Any, beta: Any, stream: Any) -> Any:
         if not (
             type(x) in _PLAIN_ARRAYS
             and stream is None
             and type(alpha) is type(beta) is int
             and alpha == 1
             and beta == 0
-            and self._has_shortcut
+            and self._has_fast_path
             and x.dtype == self.signature.x
             and x.shape == self._x_shape
         ):

@@ -11,14 +11,15 @@ from ..._core.dtypes import FLOAT32, FLOAT64, INT8, INT32, NumpyType, is_half, r
 from ..._core.interface import Form, Options, Signature
 from ..._core.promotion import Types
 from ...bindings.enums import Direction, Operation
+from .cusparse_spmv import CusparseKernel
 from .dense import empty
 from .device.versions import Feature, has
 from .device.work import current
 from .layouts import BsrLayout, CsrLayout, Layout, SlicedEllLayout, block_size
-from .spmv import CusparseSpmv
+from .spmv import GpuSpmv
 from .tuning import fastest
 
-Builder = Callable[[], CusparseSpmv | None]
+Builder = Callable[[], GpuSpmv | None]
 
 _BFLOAT16_CAPABILITY = (8, 0)
 
@@ -57,24 +58,26 @@ class _Choices:
     def stored(self) -> Csr:
         return self._matrix.variant(self._signature.matrix, self._form)
 
-    def _product(self, layout: Layout, name: str, algorithm: b.cusparseSpMVAlg_t) -> CusparseSpmv:
+    def _product(self, layout: Layout, name: str, algorithm: b.cusparseSpMVAlg_t) -> GpuSpmv:
         name += ", stored transpose" if self._form.transposed else ""
-        return CusparseSpmv(self._matrix, layout, Operation.N, algorithm, self._signature, name)
+        kernel = CusparseKernel(layout, Operation.N, algorithm, self._signature, name)
+        return GpuSpmv(self._matrix, kernel, self._signature)
 
-    def _csr(self, layout: Layout, repeatable: bool, note: str = "") -> CusparseSpmv:
+    def _csr(self, layout: Layout, repeatable: bool, note: str = "") -> GpuSpmv:
         if repeatable:
             return self._product(layout, f"CSR_ALG2{note}", b.CUSPARSE_SPMV_CSR_ALG2)
         return self._product(layout, f"CSR_ALG1{note}", b.CUSPARSE_SPMV_CSR_ALG1)
 
-    def default(self) -> CusparseSpmv:
+    def default(self) -> GpuSpmv:
         if not self._transposes_in_place:
             return self._csr(CsrLayout(self.stored()), self._deterministic)
         layout = CsrLayout(self._matrix.variant(self._signature.matrix))
         operation = operation_for(self._form, self._signature.matrix)
         algorithm = b.CUSPARSE_SPMV_CSR_ALG1
-        return CusparseSpmv(self._matrix, layout, operation, algorithm, self._signature, "CSR_ALG1")
+        kernel = CusparseKernel(layout, operation, algorithm, self._signature, "CSR_ALG1")
+        return GpuSpmv(self._matrix, kernel, self._signature)
 
-    def tuned(self) -> CusparseSpmv:
+    def tuned(self) -> GpuSpmv:
         stored = self.stored()
         return fastest(self._candidates(stored), stored, self._signature)
 
@@ -89,17 +92,17 @@ class _Choices:
             return
         narrow = functools.cache(lambda: stored.pattern.with_index_type(INT32))
 
-        def narrow_csr(repeatable: bool) -> CusparseSpmv:
+        def narrow_csr(repeatable: bool) -> GpuSpmv:
             return self._csr(CsrLayout(stored, narrow()), repeatable, ", 32-bit indices")
 
-        def sliced_ell() -> CusparseSpmv | None:
+        def sliced_ell() -> GpuSpmv | None:
             if (layout := SlicedEllLayout.if_compact(stored, narrow())) is None:
                 return None
             return self._product(layout, "sliced ELL", b.CUSPARSE_SPMV_SELL_ALG1)
 
         find_block_size = functools.cache(lambda: block_size(narrow()))
 
-        def bsr(direction: Direction) -> CusparseSpmv | None:
+        def bsr(direction: Direction) -> GpuSpmv | None:
             if (size := find_block_size()) is None:
                 return None
             layout = BsrLayout(stored, narrow(), size, direction)
@@ -117,7 +120,7 @@ class _Choices:
                 yield from (functools.partial(bsr, direction) for direction in Direction)
 
 
-def plan_spmv(matrix: Csr, form: Form, signature: Signature, options: Options) -> CusparseSpmv:
+def plan_spmv(matrix: Csr, form: Form, signature: Signature, options: Options) -> GpuSpmv:
     choices = _Choices(matrix, form, signature, options)
     if options.tune:
         try:

@@ -11,11 +11,12 @@ from ..._core.csr import Csr
 from ..._core.dtypes import FLOAT32, NumpyType, is_half, is_whole
 from ..._core.interface import Signature
 from ..._errors import CusparseError, FunctionUnavailableError
+from .cusparse_spmv import CusparseKernel
 from .dense import empty, fill_bytes, from_host, search
 from .device.driver import call, cu
 from .device.launch import reading
 from .device.work import current
-from .spmv import CusparseSpmv
+from .spmv import GpuSpmv
 
 _ROUNDS, _PRODUCTS_PER_ROUND = 3, 6
 # A later candidate costs more memory, so it must win by more than the noise.
@@ -48,11 +49,13 @@ class _Trial:
         arrays = (*reading(self._matrix.data), *reading(self._x), *reading(self._y))
         return search("find_wrong_rows", pattern.shape[0], *structure, *arrays, *errors)[0] is None
 
-    def is_right(self, product: CusparseSpmv) -> bool:
+    def is_right(self, product: GpuSpmv) -> bool:
         """Also finds out whether the product ignores y when beta is 0."""
         product.set_up(self._x, self._y, analyse=True)
+        kernel = product.kernel
         for clears_output in (False, True):
-            product.clears_output = clears_output
+            if isinstance(kernel, CusparseKernel):
+                kernel.clears_output = clears_output
             fill_bytes(self._y, _NAN_BYTE)
             product.run(self._x, self._y, 1, 0)
             if self._holds_product():
@@ -60,7 +63,7 @@ class _Trial:
                 return self._holds_product()
         return False
 
-    def time(self, product: CusparseSpmv) -> float:
+    def time(self, product: GpuSpmv) -> float:
         work, times = current(), []
         operands = (work.read(self._x), work.write(self._y), 1, 0, work.stream)
         with contextlib.ExitStack() as events:
@@ -74,7 +77,7 @@ class _Trial:
             for _ in range(_ROUNDS):
                 call(cu.cuEventRecord, start, work.stream.raw)
                 for _ in range(_PRODUCTS_PER_ROUND):
-                    product.launch(*operands)
+                    product.kernel.launch(*operands)
                 call(cu.cuEventRecord, end, work.stream.raw)
                 call(cu.cuEventSynchronize, end)
                 times.append(float(call(cu.cuEventElapsedTime, start, end)))
@@ -82,8 +85,8 @@ class _Trial:
 
 
 def fastest(
-    builders: Iterable[Callable[[], CusparseSpmv | None]], matrix: Csr, signature: Signature
-) -> CusparseSpmv:
+    builders: Iterable[Callable[[], GpuSpmv | None]], matrix: Csr, signature: Signature
+) -> GpuSpmv:
     """`matrix` is what every candidate must equal. At most two candidates exist at a time."""
     trial = _Trial(matrix, signature)
     best, best_time, faults, ran_out_of_memory = None, 0.0, [], False
