@@ -56,7 +56,7 @@ class Memory(Protocol):
 class PlainVector(NamedTuple):
     """Another library's contiguous GPU vector, with the fields of ours that the fast path reads."""
 
-    vector_kind: tuple[int | None, NumpyType, int]
+    vector_kind: tuple[int | None, NumpyType | str, int]
     address: int
     owner: object
     readonly: bool = False

@@ -1,1 +1,1 @@
-"""Layouts of a matrix that both devices can multiply by, and the choice among them."""
+"""Layouts that serve both devices, and the tuner that chooses among all layouts."""

@@ -27,7 +27,7 @@ PATTERNS = {"diagonal runs": banded, "row groups": blocked, "column-sorted strip
 
 
 def choose(monkeypatch, name):
-    monkeypatch.setattr(tuning._Trial, "prefers", lambda self, rival, _: name in rival.description)
+    monkeypatch.setattr(tuning._Trial, "seconds", lambda self, each: name not in each.description)
 
 
 @pytest.mark.parametrize("name", PATTERNS)
@@ -78,5 +78,5 @@ def test_a_layout_must_win_clearly(monkeypatch, seconds, chosen):
     def timed(self, product):
         return 1 if "CSR" in product.description else seconds
 
-    monkeypatch.setattr(tuning._Trial, "_seconds", timed)
+    monkeypatch.setattr(tuning._Trial, "seconds", timed)
     assert chosen in repr(cs.SpMVPlan(scipy.sparse.eye_array(50), tune=True))

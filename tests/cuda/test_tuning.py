@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cusparse_py as cs
+from cusparse_py._backends import cuda as backend
 from cusparse_py._backends.cuda import planning
 from tests import support as s
 from tests.support import assert_close, random_dense, under
@@ -51,8 +52,7 @@ def test_every_candidate_is_right(cuda, monkeypatch, random, dtype, op, size, co
     dense, seen = banded_blocks(random, dtype, size, count), []
     x = random_dense(random, len(dense), dtype)
 
-    def use_each(builders, stored, signature):
-        backend = stored.backend
+    def use_each(builders, trial):
         for product in filter(None, (build() for build in builders)):
             y = backend.empty(x.shape, dtype)
             product.run(backend.from_host(x), y, 1, 0)
@@ -63,7 +63,13 @@ def test_every_candidate_is_right(cuda, monkeypatch, random, dtype, op, size, co
     monkeypatch.setattr(planning, "fastest", use_each)
     matrix = s.wide_indices(dense, cuda) if is_wide else cs.SparseMatrix(dense, device=cuda)
     cs.SpMVPlan(matrix, op=op, tune=True)
-    assert len(seen) >= 2
+    names = {product.description.partition(",")[0] for product in seen}
+    assert names >= {"CSR_ALG1", "CSR_ALG2"}
+    assert any("32-bit indices" in product.description for product in seen) == (
+        is_wide and op == "N"
+    )
+    assert sum(name.startswith("BSR") for name in names) == (2 if size > 1 else 0)
+    assert "sliced ELL" in names or len(dense) % 32
     monkeypatch.undo()
 
 

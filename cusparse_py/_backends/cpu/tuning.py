@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 
 from ..._core.csr import Csr
 from ..._core.interface import Form, Options, Signature
+from ..._layouts.tuner import fastest
 from . import layouts
 from .dense import assign
 from .products import RowProduct
@@ -20,9 +23,7 @@ from .threads import share_rows
 
 Vector = NDArray[Any]
 
-_ROUNDS, _ROUND_ENTRIES, _MOST_REPEATS = 4, 10**6, 20
-# A later candidate costs more memory, so it must win by more than the noise.
-_MARGIN = 0.95
+_ROUND_ENTRIES, _MOST_REPEATS = 10**6, 20
 
 
 class CompiledProduct(RowProduct):
@@ -49,6 +50,8 @@ class CompiledProduct(RowProduct):
 
 
 class _Trial:
+    rounds, margin = 4, 0.95
+
     def __init__(self, matrix: Csr, reference: RowProduct) -> None:
         (rows, columns), pattern, dtype = matrix.shape, matrix.pattern, reference.signature.x
         self._repeats = min(_ROUND_ENTRIES // matrix.nnz, _MOST_REPEATS) + 1
@@ -69,16 +72,11 @@ class _Trial:
         with np.errstate(all="ignore"):
             return bool((abs(self._y - self._expected) <= self._allowed)[self._counts].all())
 
-    def _seconds(self, product: RowProduct) -> float:
+    def seconds(self, product: RowProduct) -> float:
         start = time.perf_counter()
         for _ in range(self._repeats):
             product.run(self._x, self._y, 1, 0)
         return time.perf_counter() - start
-
-    def prefers(self, rival: RowProduct, holder: RowProduct) -> bool:
-        rounds = [(self._seconds(rival), self._seconds(holder)) for _ in range(_ROUNDS)]
-        rival_seconds, holder_seconds = map(min, zip(*rounds, strict=True))
-        return bool(rival_seconds < _MARGIN * holder_seconds)
 
 
 def _fastest(matrix: Csr, form: Form, signature: Signature, options: Options) -> RowProduct:
@@ -87,15 +85,16 @@ def _fastest(matrix: Csr, form: Form, signature: Signature, options: Options) ->
     if signature.x.kind == "i" or (form.conjugated and not form.transposed):
         return best
     stored = matrix.variant(signature.matrix, form)
-    trial = _Trial(stored, best)
-    for make in layouts.CANDIDATES:
-        with contextlib.suppress(MemoryError):
-            if (layout := make(stored)) is not None:
-                rival = CompiledProduct(matrix, form, signature, options)
-                rival.use(layout)
-                if trial.is_right(rival) and trial.prefers(rival, best):
-                    best = rival
-    return best
+
+    def build(make: Callable[[Csr], layouts.Layout | None]) -> RowProduct | None:
+        if (layout := make(stored)) is None:
+            return None
+        product = CompiledProduct(matrix, form, signature, options)
+        product.use(layout)
+        return product
+
+    rivals = (functools.partial(build, make) for make in layouts.CANDIDATES)
+    return fastest([lambda: best, *rivals], _Trial(stored, best))
 
 
 def plan_spmv(matrix: Csr, form: Form, signature: Signature, options: Options) -> RowProduct:

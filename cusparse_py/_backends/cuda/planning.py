@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ... import bindings as b
 from ..._core.csr import Csr, index_type_for
 from ..._core.dtypes import FLOAT32, FLOAT64, INT8, INT32, NumpyType, is_half, real_part
 from ..._core.interface import Form, Options, Signature
 from ..._core.promotion import Types
+from ..._layouts.tuner import Candidate, fastest
 from ...bindings.enums import Direction, Operation
 from .cusparse_spmv import CusparseKernel
 from .dense import empty
@@ -17,9 +18,7 @@ from .device.versions import Feature, has
 from .device.work import current
 from .layouts import BsrLayout, CsrLayout, Layout, SlicedEllLayout, block_size
 from .spmv import GpuSpmv
-from .tuning import fastest
-
-Builder = Callable[[], GpuSpmv | None]
+from .tuning import GpuTrial
 
 _BFLOAT16_CAPABILITY = (8, 0)
 
@@ -79,9 +78,9 @@ class _Choices:
 
     def tuned(self) -> GpuSpmv:
         stored = self.stored()
-        return fastest(self._candidates(stored), stored, self._signature)
+        return fastest(self._candidates(stored), GpuTrial(stored, self._signature))
 
-    def _candidates(self, stored: Csr) -> Iterator[Builder]:
+    def _candidates(self, stored: Csr) -> Iterator[Candidate[GpuSpmv]]:
         """Those that need the least memory come first, and win ties."""
         if self._transposes_in_place:
             yield self.default

@@ -39,16 +39,13 @@ class GpuSpmv:
 
     def __init__(self, source: Csr, kernel: SpmvKernel, signature: Signature) -> None:
         self.signature, self.kernel = signature, kernel
+        self.description = kernel.description
         self._source, self._version = source, -1
         self._context = current().context
         self._is_set_up = False
         # (GPU, element type, length) of the vectors that the fast path takes.
         self._x_kind: object = ()
         self._y_kind: object = ()
-
-    @property
-    def description(self) -> str:
-        return self.kernel.description
 
     def set_up(self, x: GpuArray, y: GpuArray, analyse: bool) -> None:
         self.kernel.set_up(x, y, analyse)

@@ -1,16 +1,14 @@
-"""Checks and times candidate products, and keeps the fastest of those that are right."""
+"""The tuner's check and clock on a GPU."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from ..._core.csr import Csr
 from ..._core.dtypes import FLOAT32, NumpyType, is_half, is_whole
 from ..._core.interface import Signature
-from ..._errors import CusparseError, FunctionUnavailableError
 from .cusparse_spmv import CusparseKernel
 from .dense import empty, fill_bytes, from_host, search
 from .device.driver import call, cu
@@ -18,9 +16,7 @@ from .device.launch import reading
 from .device.work import current
 from .spmv import GpuSpmv
 
-_ROUNDS, _PRODUCTS_PER_ROUND = 3, 6
-# A later candidate costs more memory, so it must win by more than the noise.
-_MARGIN = 0.97
+_PRODUCTS_PER_ROUND = 6
 _NAN_BYTE = 0xFF
 
 
@@ -33,7 +29,11 @@ def _limits(dtype: NumpyType) -> tuple[float, float, float]:
     return spacing, float(info.tiny), float(info.max)
 
 
-class _Trial:
+class GpuTrial:
+    """`matrix` is what every candidate must equal."""
+
+    rounds, margin = 3, 0.97
+
     def __init__(self, matrix: Csr, signature: Signature) -> None:
         self._matrix, self._signature = matrix, signature
         random, length = np.random.default_rng(0), matrix.shape[1]
@@ -63,8 +63,8 @@ class _Trial:
                 return self._holds_product()
         return False
 
-    def time(self, product: GpuSpmv) -> float:
-        work, times = current(), []
+    def seconds(self, product: GpuSpmv) -> float:
+        work = current()
         operands = (work.read(self._x), work.write(self._y), 1, 0, work.stream)
         with contextlib.ExitStack() as events:
 
@@ -74,40 +74,9 @@ class _Trial:
                 return event
 
             start, end = new_event(), new_event()
-            for _ in range(_ROUNDS):
-                call(cu.cuEventRecord, start, work.stream.raw)
-                for _ in range(_PRODUCTS_PER_ROUND):
-                    product.kernel.launch(*operands)
-                call(cu.cuEventRecord, end, work.stream.raw)
-                call(cu.cuEventSynchronize, end)
-                times.append(float(call(cu.cuEventElapsedTime, start, end)))
-        return min(times)
-
-
-def fastest(
-    builders: Iterable[Callable[[], GpuSpmv | None]], matrix: Csr, signature: Signature
-) -> GpuSpmv:
-    """`matrix` is what every candidate must equal. At most two candidates exist at a time."""
-    trial = _Trial(matrix, signature)
-    best, best_time, faults, ran_out_of_memory = None, 0.0, [], False
-    for build in builders:
-        try:
-            if (product := build()) is None:
-                continue
-            if not trial.is_right(product):
-                faults.append(f"{product.description} gave a wrong result")
-                continue
-            time = trial.time(product)
-            if best is None or time < _MARGIN * best_time:
-                best, best_time = product, time
-        except MemoryError:
-            ran_out_of_memory = True
-        except (CusparseError, FunctionUnavailableError) as error:
-            faults.append(str(error))
-        finally:
-            product = None
-    if best is not None:
-        return best
-    if ran_out_of_memory and not faults:
-        raise MemoryError("no layout of the matrix fits in the GPU's memory")
-    raise RuntimeError(f"cuSPARSE has no sound product for this matrix: {'; '.join(faults)}")
+            call(cu.cuEventRecord, start, work.stream.raw)
+            for _ in range(_PRODUCTS_PER_ROUND):
+                product.kernel.launch(*operands)
+            call(cu.cuEventRecord, end, work.stream.raw)
+            call(cu.cuEventSynchronize, end)
+            return float(call(cu.cuEventElapsedTime, start, end)) / 1000
