@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from ..._core.arrays import ALIGNMENT, GpuArray, is_packed, order_of, packed_strides
 from ..._core.dtypes import INT64, NumpyType, real_part, storable
 from .device.driver import call, cu
-from .device.launch import launch, reading, writing
+from .device.launch import launch
 from .device.work import current
+from .kernels import GENERAL, reading, writing
 
 _NOT_FOUND = 2**63 - 1
 
@@ -105,7 +106,7 @@ def _copy_bytes(target: GpuArray, source: GpuArray) -> GpuArray:
     flip = part - 1 if target.dtype.isnative != source.dtype.isnative else 0
     shape, steps = _plane(target, False)
     arrays = (work.write(target), *steps, work.read(source), *_plane(source, False)[1])
-    launch("copy_bytes", target.size, *shape, size, flip, *arrays)
+    launch(GENERAL, "copy_bytes", target.size, *shape, size, flip, *arrays)
     return target
 
 
@@ -142,7 +143,7 @@ def assign(
     shape, steps = _plane(staged, order == "F")
     arrays = (*writing(staged), *steps, *reading(source), *_plane(source, order == "F")[1])
     factors = (*parts(alpha), *parts(beta))
-    launch("assign", target.size, *shape, *arrays, conjugate, *factors)
+    launch(GENERAL, "assign", target.size, *shape, *arrays, conjugate, *factors)
     if staged is not target:
         _copy_bytes(target, staged)
 
@@ -159,32 +160,41 @@ def parts(scalar: complex) -> tuple[float, float]:
 
 def count_up(count: int, dtype: NumpyType) -> GpuArray:
     array = empty((count,), dtype)
-    launch("count_up", count, count, *writing(array))
+    launch(GENERAL, "count_up", count, count, *writing(array))
     return array
 
 
 def gather(target: GpuArray, source: GpuArray, order: GpuArray, conjugate: bool = False) -> None:
     count = target.size
-    launch("gather", count, count, *writing(target), *reading(source), *reading(order), conjugate)
+    launch(
+        GENERAL,
+        "gather",
+        count,
+        count,
+        *writing(target),
+        *reading(source),
+        *reading(order),
+        conjugate,
+    )
 
 
 def sum_runs(target: GpuArray, source: GpuArray, order: GpuArray, starts: GpuArray) -> None:
     arrays = (*writing(target), *reading(source), current().read(order), *reading(starts))
-    launch("sum_runs", target.size, target.size, *arrays)
+    launch(GENERAL, "sum_runs", target.size, target.size, *arrays)
 
 
 def scale_at(values: GpuArray, positions: GpuArray, factor: complex) -> None:
     count = positions.size
-    launch("scale_at", count, count, *writing(values), *reading(positions), *parts(factor))
+    launch(GENERAL, "scale_at", count, count, *writing(values), *reading(positions), *parts(factor))
 
 
 def divide(values: GpuArray, divisor: float) -> None:
-    launch("divide", values.size, values.size, *writing(values), float(divisor))
+    launch(GENERAL, "divide", values.size, values.size, *writing(values), float(divisor))
 
 
 def reduce(name: str, count: int, initial: list[int], *arguments: float) -> list[int]:
     results = from_host(np.array(initial, INT64))
-    launch(name, count, count, current().write(results), *arguments)
+    launch(GENERAL, name, count, count, current().write(results), *arguments)
     return [int(result) for result in to_host(results)]
 
 

@@ -14,8 +14,9 @@ from ...bindings.enums import Direction
 from . import descriptors
 from .dense import empty, from_host, search, to_host
 from .descriptors import Descriptor
-from .device.launch import launch, reading
+from .device.launch import launch
 from .device.work import current
+from .kernels import GENERAL, reading
 
 SLICE_HEIGHT = 32
 _MOST_PADDING = 1.3
@@ -58,7 +59,7 @@ class _Rearranged:
             work, (name, sizes) = current(), self._kernel()
             structure = map(work.read, (self._pattern.indptr, self._pattern.indices))
             arrays = (*map(work.write, self._arrays), *structure, *reading(self._matrix.data))
-            launch(name, sizes[0], *sizes, *arrays)
+            launch(GENERAL, name, sizes[0], *sizes, *arrays)
             self._version = self._matrix.version
 
 

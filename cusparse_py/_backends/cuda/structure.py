@@ -38,8 +38,9 @@ from .dense import (
     search,
     to_host,
 )
-from .device.launch import launch, reading
+from .device.launch import launch
 from .device.work import current
+from .kernels import GENERAL, reading
 
 Arrays = tuple[GpuArray, GpuArray, GpuArray]
 
@@ -101,13 +102,15 @@ def _merge_duplicates(
     work, rows = current(), indptr.size - 1
     structure = (work.read(indptr), work.read(indices))
     counts = empty((rows,), INT32)
-    launch("count_distinct", rows, rows, work.write(counts), *structure)
+    launch(GENERAL, "count_distinct", rows, rows, work.write(counts), *structure)
     offsets = np.zeros(rows + 1, INT32)
     nnz = int(np.cumsum(to_host(counts), out=offsets[1:])[-1])
     if nnz == indices.size:
         return indptr, indices, Assembly(nnz, order)
     distinct, starts = from_host(offsets), empty((nnz + 1,), INT32)
-    launch("locate_distinct", rows, rows, work.write(starts), work.read(distinct), *structure)
+    launch(
+        GENERAL, "locate_distinct", rows, rows, work.write(starts), work.read(distinct), *structure
+    )
     return distinct, _taken(indices, starts[:-1]), Assembly(indices.size, order, starts)
 
 
@@ -143,7 +146,7 @@ def locate_diagonal(pattern: Pattern) -> GpuArray:
     work, count = current(), min(pattern.shape)
     positions = empty((count,), pattern.indices.dtype)
     structure = (work.read(pattern.indptr), *reading(pattern.indices))
-    launch("locate_diagonal", count, count, work.write(positions), *structure)
+    launch(GENERAL, "locate_diagonal", count, count, work.write(positions), *structure)
     return positions
 
 

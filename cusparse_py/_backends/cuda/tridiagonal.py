@@ -8,8 +8,8 @@ from ..._core.arrays import GpuArray
 from . import descriptors
 from .dense import assign, empty, reduce, search
 from .descriptors import typed
-from .device.launch import code, reading
 from .device.work import current
+from .kernels import code, reading
 
 _ROUNDINGS_ALLOWED = 64
 

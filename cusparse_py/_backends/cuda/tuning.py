@@ -12,8 +12,8 @@ from ..._core.interface import Signature
 from .cusparse_spmv import CusparseKernel
 from .dense import empty, fill_bytes, from_host, search
 from .device.driver import call, cu
-from .device.launch import reading
 from .device.work import current
+from .kernels import reading
 from .spmv import GpuSpmv
 
 _PRODUCTS_PER_ROUND = 6

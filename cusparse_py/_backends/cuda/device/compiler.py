@@ -1,4 +1,4 @@
-"""Compiles kernels.cu with NVRTC, and keeps the result in the user's cache folder."""
+"""Compiles CUDA C with NVRTC, and keeps the result in the user's cache folder."""
 
 from __future__ import annotations
 
@@ -8,12 +8,20 @@ import importlib
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...._errors import INSTALL_REMEDY, CudaUnavailableError
 from .driver import call
 
-SOURCE = Path(__file__).parents[1] / "kernels.cu"
+
+class Source(NamedTuple):
+    """A file of kernels, which may include the .cuh files beside it, and NVRTC's options."""
+
+    path: Path
+    options: tuple[str, ...] = ()
+
+    def headers(self) -> dict[bytes, bytes]:
+        return {p.name.encode(): p.read_bytes() for p in sorted(self.path.parent.glob("*.cuh"))}
 
 
 def _nvrtc() -> Any:
@@ -29,7 +37,7 @@ def nvrtc_version() -> tuple[int, int]:
     return major, minor
 
 
-def compile_source(source: bytes, capability: tuple[int, int]) -> bytes:
+def compile_source(source: Source, capability: tuple[int, int]) -> bytes:
     """Machine code for that GPU, or PTX if it is newer than NVRTC."""
     nvrtc, wanted = _nvrtc(), capability[0] * 10 + capability[1]
     known = [arch for arch in call(nvrtc.nvrtcGetSupportedArchs) if arch <= wanted]
@@ -41,7 +49,11 @@ def compile_source(source: bytes, capability: tuple[int, int]) -> bytes:
     kind, target = (
         ("CUBIN", f"sm_{wanted}") if wanted in known else ("PTX", f"compute_{max(known)}")
     )
-    program = call(nvrtc.nvrtcCreateProgram, source, SOURCE.name.encode(), 0, [], [])
+    options = [option.encode() for option in (f"--gpu-architecture={target}", *source.options)]
+    text, name, headers = source.path.read_bytes(), source.path.name.encode(), source.headers()
+    program = call(
+        nvrtc.nvrtcCreateProgram, text, name, len(headers), [*headers.values()], [*headers]
+    )
 
     def fetch(what: str) -> bytes:
         output = bytearray(call(getattr(nvrtc, f"nvrtcGet{what}Size"), program))
@@ -49,7 +61,7 @@ def compile_source(source: bytes, capability: tuple[int, int]) -> bytes:
         return bytes(output)
 
     try:
-        if nvrtc.nvrtcCompileProgram(program, 1, [f"--gpu-architecture={target}".encode()])[0]:
+        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = fetch("ProgramLog").decode(errors="replace").strip("\0\n ")
             raise CudaUnavailableError(f"NVRTC failed to compile for {target}: {log}")
         return fetch(kind)
@@ -57,9 +69,9 @@ def compile_source(source: bytes, capability: tuple[int, int]) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def kernel_image(capability: tuple[int, int]) -> bytes:
-    source = SOURCE.read_bytes()
-    key = hashlib.sha256(source + repr((capability, nvrtc_version())).encode()).hexdigest()
+def kernel_image(source: Source, capability: tuple[int, int]) -> bytes:
+    inputs = (source.path.read_bytes(), source.headers(), source.options)
+    key = hashlib.sha256(repr((inputs, capability, nvrtc_version())).encode()).hexdigest()
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     path = Path(cache, "cusparse_py", f"kernels-{key[:32]}")
     with contextlib.suppress(OSError):

@@ -20,7 +20,7 @@ from .... import _runtime, bindings
 from ...._core.devices import gpu
 from ...._core.interface import StreamRef
 from ...._errors import INSTALL_REMEDY, CudaUnavailableError, CusparseError, DriverError, NoGpuError
-from .compiler import nvrtc_version
+from .compiler import Source, nvrtc_version
 from .driver import call, cu
 from .streams import LEGACY, PER_THREAD, Holder, Stream, is_capturing
 from .versions import Feature, has
@@ -61,8 +61,8 @@ class Context:
         self.disruptive_garbage: Garbage = collections.deque()
         self.is_abandoned = False
         self.holder = Holder()
-        self.kernels: dict[str, Any] = {}
-        self.module: Any = None
+        self.modules: dict[Source, Any] = {}
+        self.kernels: dict[tuple[Source, str], Any] = {}
         self._streams: weakref.WeakValueDictionary[object, Stream] = weakref.WeakValueDictionary()
         self._raw_device = call(cu.cuDeviceGet, index)
         self.capability = (

@@ -1,0 +1,34 @@
+"""The files of kernels, and the arguments of those that take element types as codes."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+
+from ..._core.arrays import GpuArray
+from ..._core.dtypes import NumpyType
+from .device.compiler import Source
+from .device.work import current
+
+
+@functools.cache
+def source(name: str, **macros: object) -> Source:
+    """The file of that name in this folder, to be compiled with those macros defined."""
+    options = tuple(f"-D{macro}={value}" for macro, value in macros.items())
+    return Source(Path(__file__).with_name(name), options)
+
+
+GENERAL = source("kernels.cu")
+
+
+def code(dtype: NumpyType) -> int:
+    return ord(dtype.kind) * 256 + dtype.itemsize
+
+
+def reading(array: GpuArray) -> tuple[int, int]:
+    """An input's address and type code."""
+    return current().read(array), code(array.dtype)
+
+
+def writing(array: GpuArray) -> tuple[int, int]:
+    return current().write(array), code(array.dtype)
