@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backends.cpu.jit import compiled
+from .._core.jit import compiled
 
 Vector = NDArray[Any]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.cpu.jit import compiled
+from .._core.jit import compiled
 from .packed import (
     FIELDS,
     FIRST_STEP,

@@ -9,6 +9,7 @@ from cusparse_py._backends.cuda import structure
 from cusparse_py._backends.cuda.device import context
 from cusparse_py._backends.cuda.device.driver import cu
 from cusparse_py._core import csr as storage
+from cusparse_py._ops.device_array import for_user
 from tests.support import A_DENSE, assert_canonical, assert_close
 
 
@@ -45,7 +46,7 @@ def test_old_analyses_make_way_for_new_widths(sim):
 def test_an_unsorted_transpose_from_the_library_is_sorted(cuda, monkeypatch):
     def reverse_first_row(indices, order):
         for array in (indices, order):
-            array[:3] = array[2::-1]
+            for_user(array)[:3] = for_user(array)[2::-1]
 
     def inspect_spoiled(pattern, order_matters):
         monkeypatch.undo()
