@@ -100,5 +100,5 @@ def _diagonal_triplets(matrix: Any) -> Triplets:
     diagonals, columns = np.nonzero(matrix.data[:, : matrix.shape[1]])
     rows = columns - matrix.offsets[diagonals]
     inside = (rows >= 0) & (rows < matrix.shape[0])
-    values = matrix.data[diagonals, columns]
+    values = matrix.data[diagonals, columns].astype(matrix.dtype.newbyteorder("="))
     return Triplets(matrix.shape, rows[inside], columns[inside], values[inside])

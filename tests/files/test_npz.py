@@ -94,6 +94,7 @@ SAME_FILE = {
     **{storage: npz(storage) for storage in PARTS},
     "format as text": npz(format="csr"),
     "big-endian": npz(data=np.array([1.5, 2, 3], ">f8"), indptr=np.array([0, 2, 3], ">u8")),
+    "big-endian diagonals": npz("dia", data=np.array(PARTS["dia"]["data"], ">f8")),
     "coords": npz("coo", row=None, col=None, coords=np.asfortranarray([[0, 0, 1], [0, 1, 1]])),
     "unsorted with duplicates": npz(data=[1, 1.5, 1, 3], indices=[1, 0, 1, 1], indptr=[0, 3, 4]),
     "diagonals far outside": npz(
