@@ -6,9 +6,10 @@ import copyreg
 import numbers
 import os
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.closeable import Closeable
 from .._core.devices import CPU, Device
@@ -22,6 +23,10 @@ from .._ops.call import Operand
 from .._ops.products import multiplier_of
 from .._ops.values import set_values
 from .._ops.view import ADJOINT, TRANSPOSE, View
+from .annotations import Dense, Host, Same, Sparse
+
+if TYPE_CHECKING:
+    import scipy.sparse
 
 
 def _shape_of(x: Any) -> tuple[int, ...]:
@@ -32,12 +37,22 @@ def _shape_of(x: Any) -> tuple[int, ...]:
 class SparseMatrix(Closeable):
     """A matrix in canonical CSR on the CPU or a GPU: sorted, duplicates summed, zeros kept.
 
-    `source` is a SciPy, CuPy or PyTorch sparse matrix, a dense array, `(data, (row, col))`,
-    `(data, indices, indptr)` or another SparseMatrix. `device="auto"` leaves GPU data where it is,
-    and puts host data on the current GPU if there is one. `copy=False` uses canonical CSR arrays
-    in place where it can: `set_values` then writes into them, and must follow any other change to
-    them. `check=False` takes a CSR or CSC source's rows to be sorted and free of
-    duplicates; bounds are always checked.
+    Args:
+        source: A SciPy, CuPy or PyTorch sparse matrix, a dense array, `(data, (row, col))`,
+            `(data, indices, indptr)` or another SparseMatrix.
+        shape: By default the source's, or the least that holds its indices.
+        device: "auto" leaves GPU data where it is, and puts host data on the current GPU if there
+            is one. Or "cpu", "cuda", "cuda:N", or anything that `as_device` takes.
+        dtype: The element type, by default the source's.
+        copy: False uses canonical CSR arrays in place where it can. `set_values` then writes into
+            them, and must follow any other change to them.
+        check: False takes a CSR or CSC source's rows to be sorted and free of duplicates. Bounds
+            are always checked.
+
+    Raises:
+        TypeError: The source or an element type is of the wrong kind.
+        ValueError: Lengths, shapes or indices do not fit together.
+        CudaUnavailableError: A GPU was asked for, and cannot be used.
     """
 
     __slots__ = ("_is_base", "_open")
@@ -135,6 +150,14 @@ class SparseMatrix(Closeable):
         """A copy. Floats may round; changing an integer or losing an imaginary part raises."""
         return wrap(construct.recast(self._view, require_storable(dtype, "dtype")))
 
+    @overload
+    def to_scipy(self, format: Literal["csr"] = "csr") -> scipy.sparse.csr_array[Any]: ...
+    @overload
+    def to_scipy(self, format: Literal["csc"]) -> scipy.sparse.csc_array[Any]: ...
+    @overload
+    def to_scipy(self, format: Literal["coo"]) -> scipy.sparse.coo_array[Any]: ...
+    @overload
+    def to_scipy(self, format: str) -> Any: ...
     def to_scipy(self, format: str = "csr") -> Any:
         """A copy as a SciPy sparse array. SciPy has no half types, so those become float32."""
         return export.to_scipy(self._view, format)
@@ -147,15 +170,27 @@ class SparseMatrix(Closeable):
         """A copy as PyTorch's CSR tensor, on the same device."""
         return routing.to_torch(self._view)
 
+    @overload
+    def toarray(self, *, like: Same) -> Same: ...
+    @overload
+    def toarray(self, *, like: Host | None = None) -> NDArray[Any]: ...
+    @overload
+    def toarray(self, *, like: Dense) -> Any: ...
     def toarray(self, *, like: Any = None) -> Any:
         """A dense NumPy array, or one of the library and device of the array `like`."""
         return export.to_dense(self._view, like)
 
+    @overload
+    def diagonal(self, *, like: Same) -> Same: ...
+    @overload
+    def diagonal(self, *, like: Host | None = None) -> NDArray[Any]: ...
+    @overload
+    def diagonal(self, *, like: Dense) -> Any: ...
     def diagonal(self, *, like: Any = None) -> Any:
         """The main diagonal as a NumPy array, or one of the library and device of `like`."""
         return export.diagonal(self._view, like)
 
-    def set_values(self, values: Any, *, order: str = "csr") -> None:
+    def set_values(self, values: Dense, *, order: str = "csr") -> None:
         """Replace the values in place, for every view, plan and solver of this matrix too.
 
         They come in the order of `data`, or with `order="source"` in that of the triplets that
@@ -163,7 +198,7 @@ class SparseMatrix(Closeable):
         """
         set_values(self._view, values, order)
 
-    def with_values(self, values: Any) -> SparseMatrix:
+    def with_values(self, values: Dense) -> SparseMatrix:
         """A new matrix on the same structure, with a copy of `values` and their element type."""
         return wrap(routing.with_values(self._view, values))
 
@@ -178,10 +213,22 @@ class SparseMatrix(Closeable):
         if view is not None and self._is_base:
             view.storage.close()
 
+    @overload
+    def matvec(self, x: Same) -> Same: ...
+    @overload
+    def matvec(self, x: Host) -> NDArray[Any]: ...
+    @overload
+    def matvec(self, x: Dense) -> Any: ...
     def matvec(self, x: Any) -> Any:
         """A x, for a vector or a dense matrix."""
         return _times_dense(self._view, x)
 
+    @overload
+    def rmatvec(self, x: Same) -> Same: ...
+    @overload
+    def rmatvec(self, x: Host) -> NDArray[Any]: ...
+    @overload
+    def rmatvec(self, x: Dense) -> Any: ...
     def rmatvec(self, x: Any) -> Any:
         """A^H x, for a vector or a dense matrix."""
         return _times_dense(self._view.then(ADJOINT), x)
@@ -189,11 +236,27 @@ class SparseMatrix(Closeable):
     # scipy.sparse.linalg looks for these names.
     matmat, rmatmat = matvec, rmatvec
 
+    @overload
+    def __matmul__(self, other: Same) -> Same: ...
+    @overload
+    def __matmul__(self, other: Host) -> NDArray[Any]: ...
+    @overload
+    def __matmul__(self, other: Sparse) -> SparseMatrix: ...
+    @overload
+    def __matmul__(self, other: Dense) -> Any: ...
     def __matmul__(self, other: Any) -> Any:
         if type(other) is not np.ndarray and is_matrix(other):
             return wrap(algebra.spgemm(self._view, as_view(other)))
         return _times_dense(self._view, other)
 
+    @overload
+    def __rmatmul__(self, other: Same) -> Same: ...
+    @overload
+    def __rmatmul__(self, other: Host) -> NDArray[Any]: ...
+    @overload
+    def __rmatmul__(self, other: Sparse) -> SparseMatrix: ...
+    @overload
+    def __rmatmul__(self, other: Dense) -> Any: ...
     def __rmatmul__(self, other: Any) -> Any:
         if is_matrix(other):
             return wrap(algebra.spgemm(as_view(other), self._view))
@@ -300,7 +363,16 @@ def _times_dense(view: View, x: Any) -> Any:
 def read_matrix(
     path: str | os.PathLike[str], *, device: object = "auto", dtype: object = None
 ) -> SparseMatrix:
-    """Read a Matrix Market, Harwell-Boeing or SciPy .npz file, compressed or not."""
+    """Read a Matrix Market, Harwell-Boeing or SciPy .npz file, compressed or not.
+
+    Args:
+        path: The file. Its contents decide the format, not its name.
+        device, dtype: As for `SparseMatrix`.
+
+    Raises:
+        OSError: The file cannot be opened.
+        ValueError: It is damaged, ambiguous or too large. The message names it and the cause.
+    """
     from .._files import read_sparse
 
     target = place(device, CPU)

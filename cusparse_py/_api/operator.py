@@ -16,7 +16,16 @@ from .solvers import IncompleteFactors, TriangularSolver
 
 @public
 def aslinearoperator(A: Any, *, like: Any = None) -> Any:
-    """SciPy's LinearOperator, or CuPy's when `like` is a CuPy array."""
+    """A as SciPy's LinearOperator, or CuPy's.
+
+    Args:
+        A: A sparse matrix, a plan, a triangular solver or a preconditioner.
+        like: A CuPy array, to get CuPy's operator.
+
+    Raises:
+        TypeError: `A` or `like` is none of those.
+        ValueError: `like` is on another GPU than `A`.
+    """
     is_operator = isinstance(A, IncompleteFactors | TriangularSolver | SpMVPlan)
     operator = A if is_operator else wrap(as_view(A), is_base=False)
     package = "scipy"

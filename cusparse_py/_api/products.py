@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.closeable import Closeable, closed_error
 from .._core.devices import Device
@@ -19,6 +20,7 @@ from .._ops.multiplier import Multiplier
 from .._ops.products import multiplier_of, new_multiplier
 from .._ops.view import View, as_operation
 from ..bindings.enums import Operation
+from .annotations import Dense, Given, Host, Same, Sparse
 from .matrix import SparseMatrix, as_view, wrap
 
 
@@ -33,6 +35,50 @@ def _operator(operation: str, matrix: Any, dense: Any, op: object) -> View:
         ) from None
 
 
+@overload
+def spmv(
+    A: Sparse,
+    x: Same,
+    y: None = None,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    op: Operation | str = Operation.N,
+    stream: object = None,
+) -> Same: ...
+@overload
+def spmv(
+    A: Sparse,
+    x: Host,
+    y: None = None,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    op: Operation | str = Operation.N,
+    stream: object = None,
+) -> NDArray[Any]: ...
+@overload
+def spmv(
+    A: Sparse,
+    x: Dense,
+    y: None = None,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    op: Operation | str = Operation.N,
+    stream: object = None,
+) -> Any: ...
+@overload
+def spmv(
+    A: Sparse,
+    x: Dense,
+    y: Given,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    op: Operation | str = Operation.N,
+    stream: object = None,
+) -> Given: ...
 @public
 def spmv(
     A: Any,
@@ -44,13 +90,71 @@ def spmv(
     op: Operation | str = Operation.N,
     stream: object = None,
 ) -> Any:
-    """y = alpha op(A) x + beta y. Returns `y`, updated in place, or a new array of x's kind."""
+    """y = alpha op(A) x + beta y. Returns `y`, updated in place, or a new array of x's kind.
+
+    Args:
+        A: A SparseMatrix, or a SciPy, CuPy or PyTorch sparse matrix, used where it lives.
+        x: A vector of any library, as long as op(A) is wide.
+        y: Where the result goes. With `beta=0`, what it held is ignored, NaN included.
+        alpha, beta: Numbers.
+        op: `Operation.N`, `T` (transpose) or `C` (conjugate transpose), or that letter.
+        stream: The CUDA stream to run on; by default, the current one of x's library.
+
+    Raises:
+        TypeError: An operand has the wrong kind or element type, or `y` could not hold the result.
+        ValueError: Shapes or devices do not match, or `y` is read-only.
+        OverflowError: An integer result would not be exact.
+    """
     view = _operator("spmv", A, x, op)
     multiplier, reference = multiplier_of(view), as_stream(stream)
     result = multiplier.try_fast(x, y, alpha, beta, reference)
     return multiply(view, multiplier, 1, x, y, alpha, beta, reference) if result is None else result
 
 
+@overload
+def spmm(
+    A: Sparse,
+    B: Same,
+    C: None = None,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    op: Operation | str = Operation.N,
+    stream: object = None,
+) -> Same: ...
+@overload
+def spmm(
+    A: Sparse,
+    B: Host,
+    C: None = None,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    op: Operation | str = Operation.N,
+    stream: object = None,
+) -> NDArray[Any]: ...
+@overload
+def spmm(
+    A: Sparse,
+    B: Dense,
+    C: None = None,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    op: Operation | str = Operation.N,
+    stream: object = None,
+) -> Any: ...
+@overload
+def spmm(
+    A: Sparse,
+    B: Dense,
+    C: Given,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    op: Operation | str = Operation.N,
+    stream: object = None,
+) -> Given: ...
 @public
 def spmm(
     A: Any,
@@ -62,20 +166,52 @@ def spmm(
     op: Operation | str = Operation.N,
     stream: object = None,
 ) -> Any:
-    """C = alpha op(A) B + beta C. Returns `C`, updated in place, or a new array of B's kind."""
+    """C = alpha op(A) B + beta C. Returns `C`, updated in place, or a new array of B's kind.
+
+    Args:
+        A, alpha, beta, op, stream: As for `spmv`.
+        B: A dense matrix of any library, in either memory order.
+        C: Where the result goes. With `beta=0`, what it held is ignored.
+
+    Raises:
+        TypeError: An operand has the wrong kind or element type, or `C` could not hold the result.
+        ValueError: Shapes or devices do not match, or `C` is read-only.
+        OverflowError: An integer result would not be exact.
+    """
     view = _operator("spmm", A, B, op)
     return multiply(view, multiplier_of(view), 2, B, C, alpha, beta, as_stream(stream))
 
 
 @public
-def sddmm(pattern: Any, A: Any, B: Any, *, alpha: complex = 1, beta: complex = 0) -> SparseMatrix:
-    """alpha (A B) at the stored entries of `pattern`, plus beta times `pattern`."""
+def sddmm(
+    pattern: Sparse, A: Dense, B: Dense, *, alpha: complex = 1, beta: complex = 0
+) -> SparseMatrix:
+    """alpha (A B) at the stored entries of `pattern`, plus beta times `pattern`.
+
+    Args:
+        pattern: A sparse matrix of the shape (m, n). Its values matter only with `beta`.
+        A, B: Dense matrices of the shapes (m, k) and (k, n).
+        alpha, beta: Numbers.
+
+    Raises:
+        TypeError: An operand has the wrong kind or element type.
+        ValueError: Shapes or devices do not match.
+    """
     return wrap(sample(as_view(pattern, "pattern"), A, B, alpha, beta))
 
 
 @public
-def spgemm(A: Any, B: Any) -> SparseMatrix:
-    """The product of two sparse matrices. Entries that cancel stay stored."""
+def spgemm(A: Sparse, B: Sparse) -> SparseMatrix:
+    """The product of two sparse matrices. Entries that cancel stay stored.
+
+    Args:
+        A, B: Sparse matrices of any library, of the shapes (m, k) and (k, n).
+
+    Raises:
+        TypeError: An operand is not a sparse matrix.
+        ValueError: Shapes or devices do not match.
+        MemoryError: The product is too large.
+    """
     return wrap(algebra.spgemm(as_view(A), as_view(B, "B")))
 
 
@@ -83,16 +219,23 @@ def spgemm(A: Any, B: Any) -> SparseMatrix:
 class SpMVPlan(Closeable):
     """y = alpha op(A) x + beta y, set up once and then called any number of times.
 
-    `dtype` is the type of x to prepare for, A's by default; other types get an untuned product at
-    first use. `tune=True` times the layouts that suit A and keeps the best. `deterministic=True`
-    gives identical bits on every call. `stream` is where every call runs.
+    Args:
+        A: A SparseMatrix, whose later values the plan follows, or another library's, copied.
+        op: As for `spmv`.
+        dtype: The type of x to prepare for, A's by default. Other types get an untuned product.
+        tune: Whether to time the layouts that suit A, and keep the best.
+        deterministic: Whether every call must give identical bits.
+        stream: Where every call runs; by default, the current stream of x's library.
+
+    Raises:
+        TypeError, ValueError: An argument is not one of those. A call raises as `spmv` does.
     """
 
     __slots__ = ("_choice", "_dtype", "_multiplier", "_op", "_stream", "_view")
 
     def __init__(
         self,
-        A: Any,
+        A: Sparse,
         *,
         op: Operation | str = Operation.N,
         dtype: object = None,
@@ -111,6 +254,20 @@ class SpMVPlan(Closeable):
         self._multiplier: Multiplier | None = multiplier
         view.storage.dependents.add(self)
 
+    @overload
+    def __call__(
+        self, x: Same, y: None = None, *, alpha: complex = 1, beta: complex = 0
+    ) -> Same: ...
+    @overload
+    def __call__(
+        self, x: Host, y: None = None, *, alpha: complex = 1, beta: complex = 0
+    ) -> NDArray[Any]: ...
+    @overload
+    def __call__(
+        self, x: Dense, y: None = None, *, alpha: complex = 1, beta: complex = 0
+    ) -> Any: ...
+    @overload
+    def __call__(self, x: Dense, y: Given, *, alpha: complex = 1, beta: complex = 0) -> Given: ...
     def __call__(self, x: Any, y: Any = None, *, alpha: complex = 1, beta: complex = 0) -> Any:
         """Returns `y`, updated in place, or a new array of x's kind."""
         multiplier, view = self._multiplier, self._view
@@ -121,10 +278,22 @@ class SpMVPlan(Closeable):
             return multiply(view, multiplier, 1, x, y, alpha, beta, self._stream)
         return result
 
+    @overload
+    def matvec(self, x: Same) -> Same: ...
+    @overload
+    def matvec(self, x: Host) -> NDArray[Any]: ...
+    @overload
+    def matvec(self, x: Dense) -> Any: ...
     def matvec(self, x: Any) -> Any:
         """op(A) x, so that a plan serves as the operator of an iterative solver."""
         return self(x[:, 0]) if getattr(x, "shape", ())[1:] == (1,) else self(x)
 
+    @overload
+    def __matmul__(self, x: Same) -> Same: ...
+    @overload
+    def __matmul__(self, x: Host) -> NDArray[Any]: ...
+    @overload
+    def __matmul__(self, x: Dense) -> Any: ...
     def __matmul__(self, x: Any) -> Any:
         return self(x)
 

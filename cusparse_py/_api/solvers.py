@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.closeable import Closeable, closed_error
 from .._core.devices import CPU, Device
@@ -16,16 +17,28 @@ from .._ops.factors import Factors
 from .._ops.triangular import Triangle, compute_type, require_pivots, solve
 from .._ops.view import ADJOINT, View
 from ..bindings.enums import Operation, Policy
+from .annotations import Dense, Host, Same, Sparse
 from .matrix import SparseMatrix, as_view, wrap
 
 
 @public
 class TriangularSolver(Closeable):
-    """Solves op(A) x = b with A's lower or upper triangle; its other entries are ignored."""
+    """Solves op(A) x = b with A's lower or upper triangle; its other entries are ignored.
+
+    Args:
+        A: A square SparseMatrix, whose later values it follows, or another library's, copied.
+        lower: Which triangle of A to use.
+        unit_diagonal: Whether to take the diagonal as ones, whatever is stored.
+        op: As for `spmv`.
+
+    Raises:
+        ValueError: A is not square.
+        ZeroPivotError: A diagonal entry is missing, zero or not finite.
+    """
 
     def __init__(
         self,
-        A: Any,
+        A: Sparse,
         *,
         lower: bool = True,
         unit_diagonal: bool = False,
@@ -74,12 +87,24 @@ class TriangularSolver(Closeable):
     def device(self) -> Device:
         return self._open_view().device
 
+    @overload
+    def solve(self, b: Same) -> Same: ...
+    @overload
+    def solve(self, b: Host) -> NDArray[Any]: ...
+    @overload
+    def solve(self, b: Dense) -> Any: ...
     def solve(self, b: Any) -> Any:
         """The solution for a vector, or for each column of a matrix, as a new array of b's kind."""
         return solve("TriangularSolver", self._checked()[:1], b)
 
     matvec = __matmul__ = solve
 
+    @overload
+    def rmatvec(self, b: Same) -> Same: ...
+    @overload
+    def rmatvec(self, b: Host) -> NDArray[Any]: ...
+    @overload
+    def rmatvec(self, b: Dense) -> Any: ...
     def rmatvec(self, b: Any) -> Any:
         """Solves with the conjugate transpose of op(A)."""
         return solve("TriangularSolver", self._checked()[1:], b)
@@ -123,17 +148,29 @@ class IncompleteFactors(Closeable):
         """A copy of the upper factor, which is L^H for ic0."""
         return wrap(self._factors.factor(lower=False))
 
+    @overload
+    def solve(self, b: Same) -> Same: ...
+    @overload
+    def solve(self, b: Host) -> NDArray[Any]: ...
+    @overload
+    def solve(self, b: Dense) -> Any: ...
     def solve(self, b: Any) -> Any:
         """Solves L U x = b, for a vector or for each column of a matrix."""
         return solve(self._factors.name, self._factors.steps, b)
 
     matvec = __matmul__ = solve
 
+    @overload
+    def rmatvec(self, b: Same) -> Same: ...
+    @overload
+    def rmatvec(self, b: Host) -> NDArray[Any]: ...
+    @overload
+    def rmatvec(self, b: Dense) -> Any: ...
     def rmatvec(self, b: Any) -> Any:
         """Solves (L U)^H x = b."""
         return solve(self._factors.name, self._factors.adjoint_steps, b)
 
-    def refactor(self, A: Any) -> None:
+    def refactor(self, A: Sparse) -> None:
         """Factor new values on the same pattern. If they break down, the old factors stay."""
         factors = self._factors
         view = as_view(A)
@@ -162,21 +199,52 @@ def _factor(A: Any, cholesky: bool, shift: Any, policy: Any) -> IncompleteFactor
 
 
 @public
-def ilu0(A: Any, *, shift: complex = 0, policy: Policy = Policy.USE_LEVEL) -> IncompleteFactors:
-    """Incomplete LU of A + shift diag(A), with no fill-in and no pivoting."""
+def ilu0(A: Sparse, *, shift: complex = 0, policy: Policy = Policy.USE_LEVEL) -> IncompleteFactors:
+    """Incomplete LU of A + shift diag(A), with no fill-in and no pivoting.
+
+    Args:
+        A: A square sparse matrix with every diagonal entry stored.
+        shift: A small positive number can cure a breakdown.
+        policy: Whether cuSPARSE orders the rows into levels. The CPU ignores it.
+
+    Raises:
+        ValueError: A is not square, or `shift` is not finite.
+        ZeroPivotError: A pivot is zero or missing; its `row` says where.
+    """
     return _factor(A, False, shift, policy)
 
 
 @public
-def ic0(A: Any, *, shift: float = 0, policy: Policy = Policy.USE_LEVEL) -> IncompleteFactors:
-    """Incomplete Cholesky of A + shift diag(A), with no fill-in. Reads only the lower triangle."""
+def ic0(A: Sparse, *, shift: float = 0, policy: Policy = Policy.USE_LEVEL) -> IncompleteFactors:
+    """Incomplete Cholesky of A + shift diag(A), with no fill-in.
+
+    Args:
+        A: A Hermitian positive definite matrix, of which only the lower triangle is read.
+        shift, policy: As for `ilu0`.
+
+    Raises:
+        ValueError: A is not square, or `shift` is not finite.
+        ZeroPivotError: A pivot is not positive, or is missing; its `row` says where.
+    """
     return _factor(A, True, shift, policy)
 
 
+@overload
+def solve_tridiagonal(lower: Dense, diagonal: Dense, upper: Dense, b: Same) -> Same: ...
+@overload
+def solve_tridiagonal(lower: Dense, diagonal: Dense, upper: Dense, b: Host) -> NDArray[Any]: ...
+@overload
+def solve_tridiagonal(lower: Dense, diagonal: Dense, upper: Dense, b: Dense) -> Any: ...
 @public
 def solve_tridiagonal(lower: Any, diagonal: Any, upper: Any, b: Any) -> Any:
-    """Solve with the bands of lengths n - 1, n and n - 1, for `b` of the shape (n,) or (n, k).
+    """Solve a tridiagonal system, where its operands live. The result is of b's kind.
 
-    For a batch, give all four one more leading dimension. It runs where the operands live.
+    Args:
+        lower, diagonal, upper: The bands, of the lengths n - 1, n and n - 1.
+        b: Of the shape (n,) or (n, k). For a batch, give all four one more leading dimension.
+
+    Raises:
+        ValueError: Shapes or devices do not match, or an operand holds NaN or infinity.
+        ZeroPivotError: The system is singular.
     """
     return tridiagonal.solve_tridiagonal(lower, diagonal, upper, b)

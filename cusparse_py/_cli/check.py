@@ -116,7 +116,7 @@ _CHECKS: dict[str, Callable[[_Problem], Pair]] = {
 def _flat(result: Any) -> Any:
     if isinstance(result, list):
         return np.concatenate([_flat(part) for part in result])
-    return (result.toarray() if hasattr(result, "toarray") else to_device(result, CPU)).ravel()
+    return (result.toarray() if hasattr(result, "toarray") else to_device(result, "cpu")).ravel()
 
 
 def run(requested: str) -> int:

@@ -31,7 +31,11 @@ def _is_array(obj: Any) -> bool:
 
 @public
 def backend_of(obj: object) -> Backend:
-    """Classify a dense array or sparse matrix of any library."""
+    """Classify `obj`, a dense array or sparse matrix of any library.
+
+    Raises:
+        TypeError: It is neither.
+    """
     if _is_own_matrix(obj):
         return Backend.SPARSE_CPU if as_device(obj) == CPU else Backend.SPARSE_CUDA
     if is_sparse(obj):
@@ -64,7 +68,12 @@ def _foreign_device(obj: Any) -> Device | None:
 
 @public
 def as_device(obj: object) -> Device:
-    """The Device for a name, another library's device, or anything that lives on one."""
+    """The Device for `obj`: a name, another library's device, or anything that lives on one.
+
+    Raises:
+        TypeError: It names no device, or one that is neither the CPU nor an NVIDIA GPU.
+        ValueError: It is an unknown name.
+    """
     if isinstance(obj, Device):
         return obj
     if isinstance(obj, str):

@@ -1,0 +1,58 @@
+"""What an editor shows. It is never run: `.ci/run` has mypy check it.
+
+Under --strict an unused `type: ignore` is an error, so each one proves that a misuse is caught.
+"""
+
+from typing import Any, assert_type
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+import cusparse_py as cs
+
+
+class Tensor:
+    """PyTorch's types are not followed, so this has its one telling method."""
+
+    def numpy(self) -> Any: ...
+
+
+def products(A: cs.SparseMatrix, x: NDArray[np.float32], d: cs.DeviceArray, t: Tensor) -> None:
+    assert_type(A @ x, NDArray[Any])
+    assert_type(A @ [1.0, 2.0], NDArray[Any])
+    assert_type(A @ d, cs.DeviceArray)
+    assert_type(A @ t, Tensor)
+    assert_type(A @ A, cs.SparseMatrix)
+    assert_type(A @ A.to_scipy(), cs.SparseMatrix)
+    assert_type(cs.spmv(A.to_scipy(), x), NDArray[Any])
+    assert_type(cs.spmv(A, x, d, beta=1), cs.DeviceArray)
+    assert_type(cs.spmm(A, t, op="T"), Tensor)
+    plan = cs.SpMVPlan(A)
+    assert_type(plan(d), cs.DeviceArray)
+    assert_type(plan(d, x), NDArray[np.float32])
+    assert_type(plan @ x, NDArray[Any])
+
+
+def solves(A: cs.SparseMatrix, x: NDArray[np.float32], d: cs.DeviceArray) -> None:
+    assert_type(cs.TriangularSolver(A).solve(d), cs.DeviceArray)
+    assert_type(cs.ilu0(A).solve(x), NDArray[Any])
+    assert_type(cs.solve_tridiagonal(x, x, x, d), cs.DeviceArray)
+
+
+def conversions(A: cs.SparseMatrix, d: cs.DeviceArray) -> None:
+    assert_type(cs.to_device([1.0], "cuda"), cs.DeviceArray)
+    assert_type((A @ cs.to_device([1.0])).numpy(), NDArray[Any])
+    assert_type(A.to_scipy(), scipy.sparse.csr_array[Any])
+    assert_type(A.to_scipy("coo"), scipy.sparse.coo_array[Any])
+    assert_type(A.toarray(), NDArray[Any])
+    assert_type(A.toarray(like=d), cs.DeviceArray)
+
+
+def mistakes(A: cs.SparseMatrix, x: NDArray[np.float32]) -> None:
+    cs.spmv("nonsense", x)  # type: ignore[call-overload]
+    cs.spmv(A, 3)  # type: ignore[call-overload]
+    cs.spmv(A, x, [0.0])  # type: ignore[call-overload]
+    cs.SpMVPlan(x)  # type: ignore[arg-type]
+    cs.ic0("A.mtx")  # type: ignore[arg-type]
+    A @ 2  # type: ignore[operator]
