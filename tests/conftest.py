@@ -1,9 +1,12 @@
 """Each behavioural test takes `device`, and so runs on the CPU and on CUDA.
 
-CUDA is the simulator, unless `--gpu` asks for the machine's real GPU.
+CUDA is the simulator, unless `--gpu` asks for the machine's real GPU. Tests that take `cupy`,
+`gpu_torch` or `numba_cuda` need those libraries' CUDA builds, and so run only with `--gpu` or in
+scripts/check-frameworks.
 """
 
 import gc
+import importlib
 import os
 
 import pytest
@@ -28,6 +31,7 @@ settings.load_profile("seeded")
 # A GPU keeps these for its own later use.
 _POOLED = ("event", "stream", "handle")
 
+_NEEDING_FRAMEWORKS = {"cupy", "gpu_torch", "numba_cuda"}
 
 _FAILED = pytest.StashKey[bool]()
 
@@ -38,6 +42,9 @@ def pytest_exception_interact(node):
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="test on the real GPU, not the simulator")
+    parser.addoption(
+        "--frameworks", action="store_true", help="put CuPy, PyTorch and Numba on the simulator"
+    )
     parser.addoption("--failures-at-once", action="store_true", help="print each as it happens")
 
 
@@ -57,12 +64,15 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "simulator: needs the simulator's controls")
     config.addinivalue_line("markers", "gpu: needs a real GPU")
     config.addinivalue_line("markers", "cuda: runs on the simulator, or with --gpu on a real GPU")
+    config.addinivalue_line("markers", "frameworks: uses CuPy, PyTorch or Numba on a GPU if it can")
     if config.getoption("--failures-at-once") and not hasattr(config, "workerinput"):
         config.pluginmanager.register(_FailurePrinter(config))
     if not config.getoption("--gpu"):
-        from tests.simulator import start
+        from tests.simulator import frameworks, start
 
         start()
+        if config.getoption("--frameworks"):
+            frameworks.start()
     # JAX would take most of a real GPU's memory for itself.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -85,9 +95,18 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("simulator")
         elif "cuda" in item.fixturenames:
             item.add_marker("cuda")
-    impossible = "simulator" if config.getoption("--gpu") else "gpu"
-    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(impossible)])
-    items[:] = [item for item in items if not item.get_closest_marker(impossible)]
+        if {*_NEEDING_FRAMEWORKS, "has_frameworks"} & set(item.fixturenames):
+            item.add_marker("frameworks")
+
+    def is_possible(item):
+        if config.getoption("--gpu"):
+            return not item.get_closest_marker("simulator")
+        return not item.get_closest_marker("gpu") and (
+            config.getoption("--frameworks") or _NEEDING_FRAMEWORKS.isdisjoint(item.fixturenames)
+        )
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_possible(item)])
+    items[:] = filter(is_possible, items)
 
 
 @pytest.fixture
@@ -97,7 +116,7 @@ def cuda(request):
     if request.config.getoption("--gpu"):
         yield device
         return
-    from tests.simulator import start
+    from tests.simulator import frameworks, start
 
     sim = start()
     before = sim.live()
@@ -107,6 +126,8 @@ def cuda(request):
         sim.drain()
         for name in ("cuda:0", "cuda:1"):
             cs.to_device([0.0], name)  # Any call lets go of the operands of finished work.
+        if request.config.getoption("--frameworks"):
+            frameworks.release_cached_memory()
         grown = {kind: count - before[kind] for kind, count in sim.live().items()}
         return {kind: count for kind, count in grown.items() if count > 0 and kind not in _POOLED}
 
@@ -129,3 +150,35 @@ def sim(cuda):
     from tests.simulator import start
 
     return start()
+
+
+@pytest.fixture
+def has_frameworks(request):
+    """Whether CuPy, PyTorch and Numba can use the GPU, for a test that also runs without them."""
+    return request.config.getoption("--gpu") or request.config.getoption("--frameworks")
+
+
+@pytest.fixture
+def torch_device(device, has_frameworks):
+    """Where tensors go. If PyTorch has no GPU, a GPU matrix copies them from the host."""
+    return str(device) if has_frameworks else "cpu"
+
+
+@pytest.fixture
+def cupy(cuda):
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def cupy_sparse(cupy):
+    return importlib.import_module("cupyx.scipy.sparse")
+
+
+@pytest.fixture
+def gpu_torch(cuda):
+    return importlib.import_module("torch")
+
+
+@pytest.fixture
+def numba_cuda(cuda):
+    return importlib.import_module("numba.cuda")

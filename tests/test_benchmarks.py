@@ -15,9 +15,9 @@ from tests.support import run_child
 
 
 @pytest.fixture(autouse=True)
-def quick(request, monkeypatch):
-    if not request.config.getoption("--gpu"):
-        for peer in ("cupy", "cupyx", "torch", "nvmath"):  # They cannot run on the simulator.
+def quick(has_frameworks, monkeypatch):
+    if not has_frameworks:
+        for peer in ("cupy", "cupyx", "torch", "nvmath"):
             monkeypatch.setitem(sys.modules, peer, None)
     for name, value in {"ROUNDS": 2, "ROUND_SECONDS": 0, "BANDWIDTH_BYTES": 4096}.items():
         monkeypatch.setattr(timing, name, value)
@@ -46,7 +46,7 @@ def test_the_heisenberg_ring_has_its_known_ground_state():
     )
 
 
-def test_a_whole_run(device, tmp_path):
+def test_a_whole_run(device, has_frameworks, tmp_path):
     report, file = tmp_path / "report.json", tmp_path / "given.npz"
     scipy.sparse.save_npz(file, scipy.sparse.eye_array(3, 5, format="csr"))
     options = [
@@ -63,6 +63,9 @@ def test_a_whole_run(device, tmp_path):
     assert len(cases) == 2 + 10 * 4 + 4
     peer = "SciPy" if device == "cpu" else "bare cuSPARSE"
     assert all({peer, "tuned plan"} <= case["times"].keys() for case in cases)
+    if has_frameworks and device != "cpu":
+        peers = {"CuPy", "cupyx.cusparse.spmv", "torch.sparse", "compat.csrmv"}
+        assert all(peers <= case["times"].keys() for case in cases), cases
 
 
 def test_a_wrong_contender_is_not_timed(device, monkeypatch):

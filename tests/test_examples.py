@@ -26,6 +26,7 @@ def test_pagerank_reaches_its_fixed_point(run):
     np.testing.assert_allclose(0.85 * (links @ rank) + 0.15 / len(rank), rank, rtol=1e-8)
 
 
+@pytest.mark.frameworks
 def test_the_graph_network_trains(run):
     pytest.importorskip("torch")
     result = run("graph_network.py")

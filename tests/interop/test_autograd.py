@@ -19,13 +19,11 @@ def A(device):
 
 
 @pytest.fixture
-def leaf(request, device):
-    """PyTorch cannot start on the simulator, where the matrix copies host tensors instead."""
-    place = device.type if request.config.getoption("--gpu") else "cpu"
+def leaf(torch_device):
     random = torch.Generator().manual_seed(0)
 
     def make(*shape, dtype=torch.float64):
-        return torch.randn(shape, dtype=dtype, generator=random).to(place).requires_grad_()
+        return torch.randn(shape, dtype=dtype, generator=random).to(torch_device).requires_grad_()
 
     return make
 

@@ -79,6 +79,7 @@ def test_a_matrix_that_is_not_canonical_is_sorted_in_a_copy(cupy, cupy_sparse):
 
 def test_a_one_off_call_neither_checks_nor_analyses(sim, cupy, cupy_sparse):
     source, x = cupy_sparse.csr_matrix(scipy.sparse.csr_matrix(A_DENSE)), cupy.asarray(np.ones(2))
+    assert source.has_canonical_format  # CuPy works this out once, with a kernel of its own.
     before = sim.calls.copy()
     compat.csrmv(source, x)
     avoided = {"cuLaunchKernel", "cuStreamSynchronize", "cusparseSpMV_preprocess"}
@@ -120,24 +121,27 @@ def test_the_operator_keeps_vectors_in_cupy(cupy, A):
         cs.aslinearoperator(A.to("cpu"), like=x)
 
 
-@pytest.mark.gpu
-def test_cupys_solvers_and_operators(cupy):
+@pytest.mark.gpu  # CuPy's solvers call cuBLAS.
+def test_cupys_solvers(cupy):
     from cupyx.scipy.sparse.linalg import cg
 
     source = poisson(30, 2)
     A, b = cs.SparseMatrix(source, device="cuda"), cupy.ones(900)
     x, status = cg(cs.aslinearoperator(A, like=b), b, M=cs.aslinearoperator(cs.ic0(A), like=b))
     assert status == 0 and abs(source @ x.get() - 1).max() < 1e-3
-    assert_close((b @ A).get(), np.ones(900) @ source)
+
+
+def test_cupy_defers_to_the_matrix_and_takes_our_arrays(cupy, A):
+    assert (cupy.ones(2) @ A).get().tolist() == [1, 5]
     for take in (cupy.asarray, cupy.from_dlpack):
         assert take(cs.to_device([1.0, 2], "cuda")).get().tolist() == [1, 2]
 
 
-@pytest.mark.gpu
-def test_a_slow_producer_on_a_non_blocking_stream(cupy, A):
+def test_a_slow_producer_on_a_non_blocking_stream(cupy, A, request):
+    length = 2**26 if request.config.getoption("--gpu") else 2**10
     with cupy.cuda.Stream(non_blocking=True):
         for _ in range(5):
-            busy = cupy.ones(2**26).cumsum()
+            busy = cupy.ones(length).cumsum()
             y = cs.spmv(A, busy[:2] / busy[:2], stream=cupy.cuda.Stream(non_blocking=True))
             assert y.get().tolist() == [3, 3]
 

@@ -20,6 +20,13 @@ def blocks_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def missing_library(block, has_frameworks):
+    if "import cupy" in block and not has_frameworks:
+        return "cupy"
+    imported = re.findall(r"^import (torch|jax)", block, re.MULTILINE)
+    return next((name for name in imported if not importlib.util.find_spec(name)), None)
+
+
 def test_the_bindings_example_on_the_real_library():
     block, _ = blocks_of(BINDINGS)
     assert run_code(block).stdout.splitlines() == promises_in(block)
@@ -35,21 +42,22 @@ def test_the_spmv_through_the_bindings(cuda, capsys):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks_of(page) and page != BINDINGS], ids=lambda p: p.name
 )
-def test_examples(page, request, device, tmp_path, monkeypatch, capsys):
+def test_examples(page, has_frameworks, device, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(placement, "best_device", lambda: device)
     monkeypatch.chdir(tmp_path)
-    names = {}
+    names, lacking = {}, set()
     for block in blocks_of(page):
-        if "import torch" in block and not importlib.util.find_spec("torch"):
+        if "import cupy" in block and device == "cpu":
+            continue  # It belongs to this test's run on a GPU.
+        if library := missing_library(block, has_frameworks):
+            lacking.add(library)
             continue
-        if "import cupy" in block:
-            if device == "cpu":
-                continue
-            request.getfixturevalue("cupy")
         exec(compile(block, str(page), "exec"), names)
         printed = capsys.readouterr().out.splitlines()
         for promised in promises_in(block):
             assert promised in printed
+    if lacking:
+        pytest.skip(f"scripts/check-frameworks runs the blocks that need {sorted(lacking)}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

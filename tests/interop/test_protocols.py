@@ -1,8 +1,6 @@
-"""The GPU side of the Numba and JAX adapters, and the protocols' corners, on stand-in arrays."""
+"""The GPU side of the JAX adapter, and the protocols' corners, on stand-in arrays."""
 
-import contextlib
 import ctypes
-import sys
 import types
 
 import numpy as np
@@ -16,21 +14,6 @@ from tests.support import A_DENSE, BFLOAT16
 @pytest.fixture
 def A(cuda):
     return cs.SparseMatrix(A_DENSE, device=cuda)
-
-
-def test_numba_allocates_the_result(A, monkeypatch):
-    class DeviceNDArrayBase(InterfaceArray):
-        __module__ = "numba.cuda"
-
-    def device_array(shape, dtype, order):
-        return DeviceNDArrayBase(np.full(shape, np.nan, dtype, order))
-
-    module = types.SimpleNamespace(gpus=[contextlib.nullcontext()], device_array=device_array)
-    monkeypatch.setitem(sys.modules, "numba.cuda", module)
-    x = DeviceNDArrayBase(np.ones(2))
-    assert (cs.backend_of(x), cs.as_device(x)) == (cs.Backend.CUDA, A.device)
-    result = A @ x
-    assert (type(result), result.numpy().tolist()) == (DeviceNDArrayBase, [3, 3])
 
 
 def test_jax_takes_a_row_major_result_in_its_own_precision(A, monkeypatch):

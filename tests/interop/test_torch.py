@@ -74,21 +74,14 @@ def test_types_and_devices(A, monkeypatch):
         cs.as_device(torch.device("cuda:0"))
 
 
-@pytest.fixture
-def gpu_torch(request, cuda, monkeypatch):
-    """How to put an array on the GPU, and how to enter a new stream."""
-    if request.config.getoption("--gpu"):
-        return lambda a: torch.from_numpy(a).cuda(), lambda: torch.cuda.stream(torch.cuda.Stream())
-    from . import cupy_stand_in, torch_stand_in
-
-    torch_stand_in.give_torch_a_gpu(monkeypatch)
-    return torch_stand_in.Tensor, cupy_stand_in.Stream
+def put(array):
+    return torch.from_numpy(array).cuda()
 
 
 @pytest.mark.parametrize("has_stream", [False, True])
 def test_gpu_tensors_follow_the_current_stream(cuda, gpu_torch, has_stream):
-    (put, new_stream), A = gpu_torch, cs.SparseMatrix(A_DENSE, device=cuda)
-    with new_stream() if has_stream else contextlib.nullcontext():
+    A = cs.SparseMatrix(A_DENSE, device=cuda)
+    with torch.cuda.stream(torch.cuda.Stream()) if has_stream else contextlib.nullcontext():
         x = put(np.ones(2))
         for _ in range(3):
             x = A @ x
@@ -97,9 +90,8 @@ def test_gpu_tensors_follow_the_current_stream(cuda, gpu_torch, has_stream):
         assert_close((A @ put(np.asfortranarray(A_DENSE))).cpu(), A_DENSE @ A_DENSE)
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("layout", [torch.sparse_csr, torch.sparse_csc, torch.sparse_coo])
-def test_gpu_sparse_tensors(layout):
+def test_gpu_sparse_tensors(gpu_torch, layout):
     source = torch.tensor(A_DENSE, device="cuda").to_sparse(layout=layout)
     x, stream = torch.ones(2, device="cuda"), torch.cuda.Stream()
     assert cs.spmv(source, x, stream=stream).tolist() == [3, 3]
@@ -109,8 +101,7 @@ def test_gpu_sparse_tensors(layout):
     assert torch.from_dlpack(matrix.astype(torch.bfloat16) @ halves).tolist() == [3, 3]
 
 
-@pytest.mark.gpu
-def test_a_torch_graph_captures_a_plan():
+def test_a_torch_graph_captures_a_plan(gpu_torch):
     plan = cs.SpMVPlan(cs.SparseMatrix(A_DENSE, device="cuda"), tune=True)
     x, y = torch.ones(2, 2, dtype=torch.float64, device="cuda")
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):

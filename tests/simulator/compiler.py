@@ -21,13 +21,16 @@ def run_compiler(*arguments, source=""):
     return done.stdout
 
 
+def cache_folder():
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cusparse-py-simulator")
+
+
 def load(soname, source, *flags, mode=ctypes.DEFAULT_MODE):
     """Compile `source`, unless the cache has it, and load it."""
     # Hashing the preprocessed text takes in every header that the source includes.
     text = run_compiler("-E", "-P", f"-I{NATIVE}", *flags, "-xc", "-", source=source)
     digest = hashlib.sha256(repr((platform.machine(), flags, text)).encode()).hexdigest()
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    library = cache / "cusparse-py-simulator" / digest[:24] / soname
+    library = cache_folder() / digest[:24] / soname
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)
         # Concurrent builders each finish a private file, and the rename is atomic.

@@ -58,6 +58,10 @@ class Simulator:
         os.environ["CUSPARSE_PY_LIBRARY"] = self._cusparse._name
         host_kernels.keep_line_numbers()
 
+    def share_cusparse(self):
+        """Make libraries that are loaded later call the stand-in, in place of libcusparse."""
+        ctypes.CDLL(self._cusparse._name, ctypes.RTLD_GLOBAL)
+
     def live(self):
         """How many objects of each kind exist, zeros included."""
         with exclusive:

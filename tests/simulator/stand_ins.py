@@ -20,6 +20,15 @@ def load_cusparse(errors):
     return _load("libcusparse_simulated.so", "cusparse_library.h", prototypes, errors)
 
 
+def load_runtime(errors):
+    """Libraries that are loaded later call this one, in place of the libcudart that they name."""
+    in_c = {"cudaGetDevice", "cudaGetLastError", "cudaPeekAtLastError", "cudaCreateChannelDesc"}
+    prototypes = toolkit.prototypes("cuda_runtime_api.h", "cuda")
+    forwarded = [each for each in prototypes if each.symbol not in in_c]
+    library = _load("libcudart_simulated.so", "runtime.h", forwarded, errors)
+    return ctypes.CDLL(library._name, ctypes.RTLD_GLOBAL)
+
+
 def _plain_name(symbol):
     return re.sub(r"_v\d$", "", symbol)
 

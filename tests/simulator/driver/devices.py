@@ -87,6 +87,16 @@ def cuGetExportTable(out, identifier):
     raise Refusal(Result.NOT_SUPPORTED)
 
 
+@entry
+def cuLogsRegisterCallback(callback, data, out):
+    """The simulated driver logs nothing."""
+
+
+@entry
+def cuLogsUnregisterCallback(handle):
+    pass
+
+
 _lasting_string = functools.cache(ctypes.create_string_buffer)
 
 
@@ -125,6 +135,11 @@ def cuDeviceGetName(out, length, device):
 
 
 @entry
+def cuDeviceGetUuid(out, device):
+    host.buffer(out, 16)[:] = primary_context(device).device
+
+
+@entry
 def cuDeviceTotalMem(out, device):
     primary_context(device)
     host.word(out).value = TOTAL_MEMORY
@@ -143,6 +158,14 @@ def cuDeviceGetAttribute(out, attribute, device):
         DeviceAttribute.MAX_SHARED_MEMORY_PER_BLOCK: MAX_SHARED_BYTES,
         DeviceAttribute.L2_CACHE_SIZE: 50 << 20,
         DeviceAttribute.WARP_SIZE: 32,
+        DeviceAttribute.CLOCK_RATE: 1_980_000,
+        DeviceAttribute.MEMORY_CLOCK_RATE: 2_619_000,
+        DeviceAttribute.SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO: 2,
+        DeviceAttribute.MAXIMUM_TEXTURE1D_LINEAR_WIDTH: 2**28,
+        DeviceAttribute.GPU_OVERLAP: 1,
+        DeviceAttribute.COOPERATIVE_MULTI_DEVICE_LAUNCH: 0,
+        DeviceAttribute.KERNEL_EXEC_TIMEOUT: 0,
+        DeviceAttribute.COMPUTE_MODE: 0,
     }
     require(attribute in values, f"the simulator does not model device attribute {attribute}")
     host.integer(out).value = values[attribute]
@@ -153,6 +176,17 @@ def cuDevicePrimaryCtxRetain(out, device):
     context = primary_context(device)
     context.handle = context.handle or contexts.add(context)
     host.word(out).value = context.handle
+
+
+@entry
+def cuDevicePrimaryCtxRelease(device):
+    require(primary_context(device).handle, "the context was never retained")
+
+
+@entry
+def cuDevicePrimaryCtxGetState(device, flags, is_active):
+    host.integer(flags).value = 0
+    host.integer(is_active).value = bool(primary_context(device).handle)
 
 
 @entry

@@ -167,6 +167,16 @@ def cuMemcpyDtoHAsync(destination, source, size, stream_handle):
 
 
 @entry
+def cuMemcpyHtoD(destination, source, size):
+    cuMemcpyHtoDAsync(destination, source, size, 0)
+
+
+@entry
+def cuMemcpyDtoH(destination, source, size):
+    cuMemcpyDtoHAsync(destination, source, size, 0)
+
+
+@entry
 def cuMemcpyDtoDAsync(destination, source, size, stream_handle):
     def copy(task):
         contents = task.read(source, size, np.uint8, "the source", any_device=True)

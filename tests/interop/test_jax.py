@@ -43,16 +43,6 @@ def test_jax_with_a_chosen_stream():
     assert cs.spmv(A, jnp.ones(2**24).cumsum()[:2], stream=Stream()).tolist() == [5, 6]
 
 
-@pytest.mark.gpu
-def test_numba_arrays_and_streams():
-    from numba import cuda
-
-    A, stream = cs.SparseMatrix(A_DENSE, device="cuda"), cuda.stream()
-    x, y = cuda.to_device(np.ones(2), stream), cuda.to_device(np.ones(2))
-    assert (A @ x).copy_to_host().tolist() == [3, 3]
-    assert cs.spmv(A, x, y, beta=1, stream=stream).copy_to_host().tolist() == [4, 4]
-
-
 def test_integers_that_jax_would_wrap_are_refused(device, put):
     A, x = cs.SparseMatrix([[2**31, 1]], device=device), put(np.ones(2, "i4"))
     assert (A @ put(np.array([-1, 1], "i4"))).tolist() == [1 - 2**31]
