@@ -33,7 +33,16 @@ class Library:
 
 
 _loaded: dict[str, Library] = {}  # by the vendor's prefix
-_lock = threading.Lock()
+_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def library(vendor: Vendor = CUSPARSE) -> Library:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..._core.csr import Csr
 from ..._core.interface import Form, Options, Signature
+from ..._core.locks import new_lock
 from ..._layouts.tuner import fastest
 from . import layouts
 from .dense import assign
@@ -28,7 +28,7 @@ _ROUND_ENTRIES, _MOST_REPEATS = 10**6, 20
 
 class CompiledProduct(RowProduct):
     def use(self, layout: layouts.Layout) -> None:
-        self._layout, self._version, self._filling = layout, -1, threading.Lock()
+        self._layout, self._version, self._filling = layout, -1, new_lock()
         self._offsets = self._matrix.pattern.indptr[layout.bounds]
         self.description = self.description.replace("CSR", layout.description)
 
