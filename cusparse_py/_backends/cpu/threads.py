@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 import os
 import queue
@@ -13,19 +14,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .limits import thread_limit as thread_limit
+
 # Multiplications that repay waking a thread.
 WORK_PER_THREAD = 150_000
 _WORK_PER_BLOCK = 400_000
 
 Result = TypeVar("Result")
-
-
-def thread_limit() -> int:
-    """Read on each use, since programs change both settings as they run."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(outermost) or cores) if outermost.isdecimal() else cores
+Blocks = Sequence[tuple[int, int]]
 
 
 def threads_for(work: int) -> int:
@@ -42,56 +38,72 @@ def row_blocks(indptr: NDArray[Any], count: int) -> list[tuple[int, int]]:
     return list(itertools.pairwise(sorted({0, *indptr.searchsorted(targets).tolist(), rows})))
 
 
-class _Task:
-    __slots__ = ("block", "claim", "done", "error", "function", "result")
+class _Job:
+    """Blocks that threads take in turn. A worker holds a seat while it does."""
 
-    def __init__(self, function: Callable[[int, int], Any], block: tuple[int, int]) -> None:
-        self.function: Callable[[int, int], Any] | None = function
-        self.block = block
-        self.result: Any = None
+    __slots__ = ("error", "function", "pending", "results", "seats")
+
+    def __init__(self, function: Callable[[int, int], Any], blocks: Blocks, workers: int) -> None:
+        self.function: Any = function
+        self.pending = collections.deque(enumerate(blocks))
+        self.results: list[Any] = [None] * len(blocks)
         self.error: BaseException | None = None
-        self.claim, self.done = threading.Lock(), threading.Lock()
-        self.done.acquire()
+        self.seats = [threading.RLock() for _ in range(workers)]
 
-    def run_unless_claimed(self) -> None:
-        if not self.claim.acquire(blocking=False):
-            return
-        try:
-            if self.function is not None:
-                self.result = self.function(*self.block)
-        except BaseException as error:
-            self.error = error
-        finally:
-            # A worker keeps its last task until the next, which must not keep the arrays.
-            self.function = None
-            self.done.release()
+    def take_blocks(self) -> None:
+        while self.pending:
+            try:
+                number, block = self.pending.popleft()
+            except IndexError:
+                return
+            self.results[number] = self.function(*block)
+
+    def join(self, seat: threading.RLock) -> None:
+        if seat.acquire(blocking=False):
+            try:
+                self.take_blocks()
+            except BaseException as error:
+                self.error = error
+                self.pending.clear()
+            seat.release()
+
+    def end(self) -> None:
+        """Wait for the workers that have begun, and keep out the rest. It can be repeated."""
+        self.pending.clear()
+        for seat in self.seats:
+            seat.acquire()
+        # A worker keeps its last job until the next, which must not keep the arrays.
+        self.function, self.results = None, []
 
 
 class _Pool:
-    """The caller runs whatever no worker has begun, so a busy or absent worker never blocks it."""
+    """The caller runs whatever no worker has begun, so a busy or absent worker never blocks it.
+
+    ThreadPoolExecutor takes longer over each dispatch, refuses work once the interpreter begins to
+    exit, and can be left holding its own locks by Ctrl-C.
+    """
 
     def __init__(self) -> None:
         self.forget_workers()
 
     def forget_workers(self) -> None:
-        self._tasks: queue.SimpleQueue[_Task] = queue.SimpleQueue()
+        self._offers: queue.SimpleQueue[tuple[_Job, threading.RLock]] = queue.SimpleQueue()
         self._workers = 0
-        self._lock = threading.Lock()
 
     def _serve(self) -> None:
         while True:
-            self._tasks.get().run_unless_claimed()
+            _Job.join(*self._offers.get())
 
-    def offer(self, tasks: Sequence[_Task]) -> None:
-        with self._lock:
-            while self._workers < len(tasks):
-                try:
-                    threading.Thread(target=self._serve, name="cusparse_py", daemon=True).start()
-                except RuntimeError:
-                    break  # The interpreter is exiting, or the process may have no more threads.
-                self._workers += 1
-        for task in tasks[: self._workers]:
-            self._tasks.put(task)
+    def offer(self, job: _Job) -> None:
+        # No lock: callers that race here start a spare worker at worst.
+        while self._workers < len(job.seats):
+            try:
+                threading.Thread(target=self._serve, name="cusparse_py", daemon=True).start()
+            except RuntimeError:
+                break  # The interpreter is exiting, or the process may have no more threads.
+            self._workers += 1
+        for seat in job.seats[: self._workers]:
+            self._offers.put((job, seat))
 
 
 _pool = _Pool()
@@ -99,24 +111,30 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.forget_workers)
 
 
-def map_blocks(
-    function: Callable[[int, int], Result], blocks: Sequence[tuple[int, int]]
-) -> list[Result]:
-    if len(blocks) == 1:
-        return [function(*blocks[0])]
-    tasks = [_Task(function, block) for block in blocks]
-    _pool.offer(tasks[1:])
-    for task in tasks:
-        task.run_unless_claimed()
-    for task in tasks:
-        task.done.acquire()
-    results = []
-    for task in tasks:
-        if task.error is not None:
-            raise task.error
-        results.append(task.result)
-        task.result = None
+def _run(function: Callable[[int, int], Result], blocks: Blocks, threads: int) -> list[Result]:
+    job = _Job(function, blocks, threads - 1)
+    results = job.results
+    try:
+        _pool.offer(job)
+        job.take_blocks()
+        job.end()
+    except BaseException:
+        # No worker may write once the caller has control again, however often Ctrl-C is pressed.
+        while job.function is not None:
+            with contextlib.suppress(KeyboardInterrupt):
+                job.end()
+        raise
+    if job.error is not None:
+        try:
+            raise job.error
+        finally:
+            job.error = None
     return results
+
+
+def map_blocks(function: Callable[[int, int], Result], blocks: Blocks) -> list[Result]:
+    """A thread for each block. Whether it returns or raises, all have stopped."""
+    return [function(*blocks[0])] if len(blocks) == 1 else _run(function, blocks, len(blocks))
 
 
 def share_rows(function: Callable[[int, int], object], indptr: NDArray[Any], work: int) -> None:
@@ -126,14 +144,4 @@ def share_rows(function: Callable[[int, int], object], indptr: NDArray[Any], wor
         function(0, len(indptr) - 1)
         return
     count = threads * max(work // (threads * _WORK_PER_BLOCK), 1)
-    blocks = collections.deque(row_blocks(indptr, count))
-
-    def take_blocks(*_: int) -> None:
-        while True:
-            try:
-                block = blocks.popleft()
-            except IndexError:
-                return
-            function(*block)
-
-    map_blocks(take_blocks, [(0, 0)] * threads)
+    _run(function, row_blocks(indptr, count), threads)
