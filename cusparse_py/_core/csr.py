@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from typing import Protocol
 
@@ -12,6 +11,7 @@ from .arrays import order_of
 from .devices import CPU, Device
 from .dtypes import INT32, INT64, NumpyType
 from .interface import Array, DeviceBackend, Form, Shape
+from .locks import new_lock
 
 # Short of 2**31, since cuSPARSE has had overflows as nnz nears that.
 _MOST_32_BIT_ENTRIES = 2**31 - 2**24
@@ -128,10 +128,13 @@ class TransposedPattern(Pattern):
 
 class Follower(Protocol):
     def follow(self) -> None:
-        """Catch up with the matrix's values, if they changed."""
+        """Catch up with the matrix's values, if they changed.
+
+        Read the version first and record it last, so that an interrupted call can be repeated.
+        """
 
 
-_followers_lock = threading.RLock()
+_followers_lock = new_lock()
 
 
 class Csr:
@@ -160,15 +163,28 @@ class Csr:
             living = [known for known in self._followers if known() is not None]
             self._followers = [*living, weakref.ref(follower)]
 
-    def changed(self) -> None:
-        """Update the followers now, since a captured graph reads them without asking.
+    def overwrite(self, values: Array, conjugate: bool = False) -> None:
+        """Take new values, with every follower. Once begun, it finishes even after Ctrl-C."""
+        try:
+            self._overwrite(values, conjugate)
+        except BaseException:
+            self._overwrite(values, conjugate)
+            raise
 
-        Those that an error leaves behind catch up when next used.
-        """
+    def _overwrite(self, values: Array, conjugate: bool) -> None:
+        # Counted before too, so that wherever this stops, no follower takes itself to be current.
         self.version += 1
+        self.backend.assign(self.data, values, conjugate=conjugate)
+        self.version += 1
+        self.update_followers()
+
+    def update_followers(self) -> None:
+        """A captured graph reads them without asking. Any left behind catch up when next used."""
         for reference in self._followers:
             if (follower := reference()) is not None:
                 follower.follow()
+                if isinstance(follower, Variant):
+                    follower.update_followers()
 
     def variant(self, dtype: NumpyType, form: Form = Form()) -> Csr:  # noqa: B008
         """This matrix stored in another type or form, shared for as long as someone holds it."""
@@ -190,23 +206,28 @@ class Variant(Csr):
         super().__init__(pattern, source.backend.empty((source.nnz,), dtype))
         self.form = form
         self._source = source
-        self._source_version = -1
+        self._source_version, self._filling = -1, new_lock()
         self.follow()
         source.add_follower(self)
 
     def follow(self) -> None:
         source = self._source
         source.follow()
-        version = source.version
-        if self._source_version == version:
+        if self._source_version == source.version:
             return
+        with self._filling:
+            version = source.version
+            if self._source_version != version:
+                self._fill(source.data)
+                self.version += 1
+                self._source_version = version
+
+    def _fill(self, values: Array) -> None:
         if self.form.transposed:
             assert isinstance(self.pattern, TransposedPattern)
-            self.backend.gather(self.data, source.data, self.pattern.order, self.form.conjugated)
+            self.backend.gather(self.data, values, self.pattern.order, self.form.conjugated)
         else:
-            self.backend.assign(self.data, source.data, conjugate=self.form.conjugated)
-        self._source_version = version
-        self.changed()
+            self.backend.assign(self.data, values, conjugate=self.form.conjugated)
 
 
 def empty_matrix(backend: DeviceBackend, device: Device, shape: Shape, dtype: NumpyType) -> Csr:

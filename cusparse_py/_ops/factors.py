@@ -105,12 +105,11 @@ class Factors:
             )
         if common_type(compute_type(view.dtype), self.dtype) != self.dtype:
             raise TypeError(f"factors of {self.dtype} cannot take a matrix of {view.dtype}")
-        with view.call("refactor") as call:
+        with view.call("refactor"):
             matrix, ours = view.laid_out(), self._source_pattern
             if not _is_same(matrix.pattern, ours):
                 raise ValueError(f"refactor needs the same pattern; call {self.name} for a new one")
-            call.backend.assign(self.matrix.data, self._factored(matrix))
-            self.matrix.changed()
+            self.matrix.overwrite(self._factored(matrix))
 
     def factor(self, lower: bool) -> View:
         """A copy of L or U."""

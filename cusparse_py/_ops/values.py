@@ -35,8 +35,7 @@ def set_values(view: View, values: Any, order: str) -> None:
             assembly = Assembly(csr.nnz, view.transposed_pattern().way_back())
         # Into a new array first, so that a refusal leaves the matrix as it was.
         entries = assembled(backend, assembly, call.load(operand), csr.dtype, "values")
-        backend.assign(csr.data, entries, conjugate=view.form.conjugated)
-        csr.changed()
+        csr.overwrite(entries, view.form.conjugated)
 
 
 def with_values(view: View, values: Any) -> View:
