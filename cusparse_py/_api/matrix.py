@@ -24,6 +24,8 @@ from .._ops.products import multiplier_of
 from .._ops.values import set_values
 from .._ops.view import ADJOINT, TRANSPOSE, View
 from .annotations import Dense, Host, Same, Sparse
+from .elementwise import Elementwise
+from .reductions import Reductions
 
 if TYPE_CHECKING:
     import scipy.sparse
@@ -34,7 +36,7 @@ def _shape_of(x: Any) -> tuple[int, ...]:
 
 
 @public
-class SparseMatrix(Closeable):
+class SparseMatrix(Elementwise, Reductions, Closeable):
     """A matrix in canonical CSR on the CPU or a GPU: sorted, duplicates summed, zeros kept.
 
     Args:
@@ -96,6 +98,14 @@ class SparseMatrix(Closeable):
         if view is None or view.storage.csr is None:
             raise ValueError("this SparseMatrix is closed")
         return view
+
+    @staticmethod
+    def _wrap(view: View) -> SparseMatrix:
+        return wrap(view)
+
+    @staticmethod
+    def _view_if_sparse(other: object) -> View | None:
+        return as_view(other) if is_matrix(other) else None
 
     @property
     def shape(self) -> tuple[int, int]:

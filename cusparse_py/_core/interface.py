@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 from numpy.typing import NDArray
 
 from ..bindings.enums import Policy
+from .arithmetic import Arithmetic
 from .devices import Device
 from .dtypes import NumpyType
 from .promotion import Types
@@ -85,7 +86,7 @@ class Factorizer(Protocol):
         """Factor in place. Returns the row of a zero pivot, if it noticed one."""
 
 
-class DeviceBackend(Protocol):
+class DeviceBackend(Arithmetic, Protocol):
     def activate(
         self, device: Device, stream: StreamRef | None = None
     ) -> AbstractContextManager[object]:

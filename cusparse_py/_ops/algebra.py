@@ -104,4 +104,4 @@ def scale(view: View, factor: Any, divides: bool = False) -> View:
             backend.assign(values, csr.data)
             backend.assign(values, csr.data, -1, 1)
         values = exact.rounded_to_result(backend, values, result, "scaling")
-    return view_of(Csr(csr.pattern, values), view.storage.assembly).then(view.form)
+    return view.with_stored_values(values)

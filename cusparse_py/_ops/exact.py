@@ -9,6 +9,7 @@ from .._core.dtypes import BOOL, INT64, NumpyType, is_whole, require_storable
 from .._core.interface import Array, Assembly, DeviceBackend
 
 _EXACT_IN_FLOAT64 = 2**53
+LARGEST_INT64 = 2**63 - 1
 
 
 def type_range(dtype: NumpyType) -> tuple[int, int]:
@@ -31,6 +32,15 @@ def require_exact(bound: float, operation: str) -> None:
     if bound > _EXACT_IN_FLOAT64:
         raise OverflowError(
             f"{operation} on these integers could pass 2**53, beyond which it would not be exact; "
+            "convert an operand to float64 to accept rounding"
+        )
+
+
+def require_within_int64(bound: int, operation: str) -> None:
+    """For what is worked out in integers. `magnitude` stops at the largest, so that is refused."""
+    if bound >= LARGEST_INT64:
+        raise OverflowError(
+            f"{operation} on these integers could overflow int64; "
             "convert an operand to float64 to accept rounding"
         )
 

@@ -81,15 +81,27 @@ def to_cupy(view: View) -> Any:
     return matrix
 
 
-def _like(call: Call, like: Any) -> Operand | None:
+def model_for(call: Call, like: Any) -> Operand | None:
     if like is None:
         return None
     return call.take(like.detach() if hasattr(like, "requires_grad") else like, "like")
 
 
+def dense_result(call: Call, array: Array, model: Operand | None) -> Any:
+    """A new array of the call's, in the library and on the device of `model`."""
+    if model is None or isinstance(model.source, np.ndarray):
+        result = call.backend.to_host(array)
+        if not result.ndim:
+            return result[()]
+        return result if model is None else model.adapter.wrap(result, model.source)
+    output = new_output(call, array.shape, array.dtype, model)
+    call.backend.assign(output.array, array)
+    return output.finish()
+
+
 def to_dense(view: View, like: Any) -> Any:
     call = view.call("toarray")
-    model = _like(call, like)
+    model = model_for(call, like)
     if view.shape[0] * view.shape[1] * view.dtype.itemsize > np.iinfo(np.intp).max:
         raise MemoryError(f"no memory can hold a dense array of the shape {view.shape}")
     with call:
@@ -107,7 +119,7 @@ def diagonal_of(csr: Csr, conjugate: bool = False) -> Array:
 
 def diagonal(view: View, like: Any) -> Any:
     call = view.call("diagonal")
-    model = _like(call, like)
+    model = model_for(call, like)
     with call:
         output = new_output(call, (min(view.shape),), view.dtype, model)
         call.backend.assign(output.array, diagonal_of(view.csr, view.form.conjugated))

@@ -9,7 +9,7 @@ from .._core.closeable import Closeable
 from .._core.csr import Csr, TransposedPattern
 from .._core.devices import Device
 from .._core.dtypes import NumpyType
-from .._core.interface import Assembly, Form, Shape
+from .._core.interface import Array, Assembly, Form, Shape
 from .._interop.registry import needs_gradient
 from ..bindings.enums import Operation
 from .call import Call
@@ -42,6 +42,7 @@ class Storage:
         # Made from another library's matrix, for this call; and then only for one product.
         self.is_foreign = self.one_off = False
         self.transposed: TransposedPattern | None = None
+        self.by_columns: object = None
         # A PyTorch tensor with the same values, through which gradients flow.
         self.tracked: Any = None
         self.multipliers: dict[Form, Multiplier] = {}
@@ -49,7 +50,7 @@ class Storage:
         self.dependents: weakref.WeakSet[Closeable] = weakref.WeakSet()
 
     def close(self) -> None:
-        self.csr = self.assembly = self.tracked = self.transposed = None
+        self.csr = self.assembly = self.tracked = self.transposed = self.by_columns = None
         self.multipliers, self.laid_out = {}, {}
         for dependent in list(self.dependents):
             dependent.close()
@@ -101,6 +102,16 @@ class View(NamedTuple):
         """Kept with the matrix, since whatever needed it once is likely to again."""
         pattern = self.storage.transposed = self.csr.pattern.transposed()
         return pattern
+
+    def along(self, axis: int | None) -> Csr:
+        """The values, untransposed, for work along that stored axis. Needs an active call."""
+        if axis == 0 and self.csr.nnz:
+            self.storage.by_columns = self.csr.backend.prepare_columns(self.csr.pattern)
+        return self.csr.variant(self.dtype, Form(conjugated=self.form.conjugated))
+
+    def with_stored_values(self, values: Array) -> View:
+        """A new matrix of this pattern and form, with those values in the place of `csr.data`."""
+        return view_of(Csr(self.csr.pattern, values), self.storage.assembly).then(self.form)
 
     def is_tracked(self) -> bool:
         return self.storage.tracked is not None and needs_gradient(self.storage.tracked)

@@ -1,6 +1,7 @@
 """The CPU backend: SciPy's kernels on threads, and Numba loops for what SciPy lacks."""
 
 from .algebra import add, sddmm, spgemm
+from .arithmetic import apply, apply_at
 from .dense import (
     activate,
     are_equal,
@@ -21,6 +22,7 @@ from .dense import (
     window,
 )
 from .products import plan_spmm, spmv_signature
+from .reductions import prepare_columns, reduce_all, reduce_along
 from .solvers import plan_factorization, plan_substitution, solve_tridiagonal
 from .structure import (
     expand_rows,
@@ -36,6 +38,8 @@ from .tuning import plan_spmv
 __all__ = [
     "activate",
     "add",
+    "apply",
+    "apply_at",
     "are_equal",
     "assign",
     "divide",
@@ -55,6 +59,9 @@ __all__ = [
     "plan_spmm",
     "plan_spmv",
     "plan_substitution",
+    "prepare_columns",
+    "reduce_all",
+    "reduce_along",
     "scale_at",
     "sddmm",
     "solve_tridiagonal",

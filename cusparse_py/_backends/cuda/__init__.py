@@ -1,6 +1,7 @@
 """The CUDA backend: cuSPARSE through the generated bindings, and cuda-python for the rest."""
 
 from .algebra import add, spgemm
+from .arithmetic import apply, apply_at
 from .dense import (
     are_equal,
     assign,
@@ -21,6 +22,7 @@ from .dense import (
 from .device.work import activate, synchronize
 from .factors import plan_factorization
 from .planning import plan_spmv, spmv_signature
+from .reductions import prepare_columns, reduce_all, reduce_along
 from .spmm import plan_spmm, sddmm
 from .structure import (
     expand_rows,
@@ -37,6 +39,8 @@ from .tridiagonal import solve_tridiagonal
 __all__ = [
     "activate",
     "add",
+    "apply",
+    "apply_at",
     "are_equal",
     "assign",
     "divide",
@@ -56,6 +60,9 @@ __all__ = [
     "plan_spmm",
     "plan_spmv",
     "plan_substitution",
+    "prepare_columns",
+    "reduce_all",
+    "reduce_along",
     "scale_at",
     "sddmm",
     "solve_tridiagonal",

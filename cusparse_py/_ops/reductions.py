@@ -1,0 +1,70 @@
+"""Sums and extremes of a matrix, which are dense."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from .._core.arithmetic import widest_like
+from .._core.csr import Csr, zeros
+from .._core.dtypes import is_whole
+from .._core.interface import Array
+from . import exact
+from .export import dense_result, model_for
+from .view import View
+
+
+def stored_axis(view: View, axis: object) -> int:
+    """The axis of the stored matrix that the view calls `axis`, which may count from the end."""
+    if not isinstance(axis, numbers.Integral) or isinstance(axis, bool):
+        raise TypeError(f"axis must be an integer, not {type(axis).__name__}")
+    if not -2 <= int(axis) < 2:
+        raise np.exceptions.AxisError(int(axis), 2)
+    return (int(axis) + view.form.transposed) % 2
+
+
+def _reduced(operation: np.ufunc, matrix: Csr, axis: int | None) -> Array:
+    backend, is_sum = matrix.backend, operation is np.add
+    dtype = widest_like(matrix.dtype) if is_sum and is_whole(matrix.dtype) else matrix.dtype
+    shape = (1 if axis is None else matrix.shape[1 - axis],)
+    if not matrix.nnz:
+        return zeros(backend, shape, dtype)
+    if is_sum and is_whole(dtype):
+        terms = matrix.nnz if axis is None else min(matrix.nnz, matrix.shape[axis])
+        if terms * exact.type_magnitude(matrix.dtype) > exact.LARGEST_INT64:
+            exact.require_within_int64(terms * exact.magnitude(backend, matrix.data), "sum")
+    result = backend.empty(shape, dtype)
+    if axis is not None:
+        backend.reduce_along(operation, result, matrix, axis, counts_zeros=not is_sum)
+        return result
+    backend.reduce_all(operation, result, matrix.data)
+    if not is_sum and matrix.nnz < matrix.shape[0] * matrix.shape[1]:
+        backend.apply(operation, result, result, dtype.type(0))
+    return result
+
+
+def _reduce(view: View, name: str, operation: np.ufunc, axis: object, like: Any) -> Any:
+    along = None if axis is None else stored_axis(view, axis)
+    call, sides = view.call(name), view.csr.shape
+    model = model_for(call, like)
+    if operation is not np.add and 0 in (sides if along is None else (sides[along],)):
+        raise ValueError(f"a matrix of the shape {view.shape} has no {name} along axis={axis}")
+    with call:
+        result = _reduced(operation, view.along(along), along)
+        return dense_result(
+            call, call.backend.window(result, (), ()) if axis is None else result, model
+        )
+
+
+def total(view: View, axis: object = None, like: Any = None) -> Any:
+    return _reduce(view, "sum", np.add, axis, like)
+
+
+def greatest(view: View, axis: object = None, like: Any = None) -> Any:
+    return _reduce(view, "max", np.maximum, axis, like)
+
+
+def least(view: View, axis: object = None, like: Any = None) -> Any:
+    return _reduce(view, "min", np.minimum, axis, like)

@@ -1,0 +1,34 @@
+"""Softmax over the stored entries of each row or column."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.csr import Csr, ready
+from .._core.promotion import floating, types_for
+from .reductions import stored_axis
+from .view import View
+
+
+def softmax(view: View, axis: object = 1) -> View:
+    """The result has the view's own pattern and form."""
+    along, call = stored_axis(view, axis), view.call("softmax")
+    if view.dtype.kind == "c":
+        raise TypeError(f"softmax needs real values, but the matrix is {view.dtype}")
+    compute, result = floating(types_for(view.dtype))
+    with call:
+        backend, matrix = call.backend, view.along(along)
+        scores = Csr(matrix.pattern, ready(backend, matrix.data, compute))
+        weights = Csr(matrix.pattern, backend.empty((matrix.nnz,), compute))
+        if matrix.nnz:
+            count = matrix.shape[1 - along]
+            per_line = backend.empty((count,), compute)
+            spread = backend.window(per_line, (count, 1) if along else (1, count), (1, 1))
+            # With each line's greatest taken off first, no exponential can overflow.
+            backend.reduce_along(np.maximum, per_line, scores, along, counts_zeros=False)
+            backend.apply_at(np.subtract, weights.data, scores, spread)
+            backend.apply(np.exp, weights.data, weights.data)
+            backend.reduce_along(np.add, per_line, weights, along, counts_zeros=False)
+            backend.apply_at(np.divide, weights.data, weights, spread)
+        values = ready(backend, weights.data, result)
+    return view.with_stored_values(values)
