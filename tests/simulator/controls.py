@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 
-from . import dispatch, host_kernels, objects, stand_ins
+from . import costs, dispatch, host_kernels, objects, stand_ins
 from .cusparse import descriptors, handles
 from .driver import devices
 from .lock import exclusive
@@ -84,6 +84,15 @@ class Simulator:
         with exclusive:
             for context in devices.primary_contexts:
                 context.synchronize()
+
+    @contextlib.contextmanager
+    def measuring(self):
+        """Gives the `Costs` of the work that is submitted meanwhile."""
+        costs.tallies.append(costs.Costs())
+        try:
+            yield costs.tallies[-1]
+        finally:
+            costs.tallies.pop()
 
     def posing(self, version):
         """Act as this cuSPARSE version, with what it lacks and its known defects."""

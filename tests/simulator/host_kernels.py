@@ -6,7 +6,7 @@ import functools
 
 from cuda.bindings import nvrtc
 
-from . import compiler
+from . import compiler, costs
 from .errors import Violation, require
 from .memory import describe_stray, heap
 from .ptx.translation import Translation
@@ -46,7 +46,7 @@ class _Launch(ctypes.Structure):
         *_words("kernel parameters"),
         *((name, ctypes.c_uint32 * 3) for name in ("grid", "block")),
         *_words("shared_bytes threads_meet address size site block_number thread_number"),
-        *_words("region_count"),
+        *_words("most_accesses region_count"),
         ("regions", _Region * _MOST_REGIONS),
     )
 
@@ -106,6 +106,7 @@ class Kernel:
             touched.append(allocation)
             launch.region_count = len(touched)
             stop = runtime.simulator_resume()
+        costs.note_thread(launch.most_accesses)
         for allocation, region in zip(touched, launch.regions, strict=False):
             for low, high, is_write in zip(region.low, region.high, (False, True), strict=True):
                 if low < high:

@@ -15,7 +15,6 @@ from .dense import (
     is_ready,
     overlaps,
     scale_at,
-    sum_runs,
     to_host,
     window,
 )
@@ -23,6 +22,7 @@ from .device.work import activate, synchronize
 from .factors import plan_factorization
 from .planning import plan_spmv, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
+from .runs import sum_runs
 from .spmm import plan_spmm, sddmm
 from .structure import (
     expand_rows,

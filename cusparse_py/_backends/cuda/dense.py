@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..._core.arrays import ALIGNMENT, GpuArray, is_packed, order_of, packed_strides
 from ..._core.dtypes import INT64, NumpyType, real_part, storable
+from .device.compiler import Source
 from .device.driver import call, cu
 from .device.launch import launch
 from .device.work import current
@@ -178,11 +179,6 @@ def gather(target: GpuArray, source: GpuArray, order: GpuArray, conjugate: bool 
     )
 
 
-def sum_runs(target: GpuArray, source: GpuArray, order: GpuArray, starts: GpuArray) -> None:
-    arrays = (*writing(target), *reading(source), current().read(order), *reading(starts))
-    launch(GENERAL, "sum_runs", target.size, target.size, *arrays)
-
-
 def scale_at(values: GpuArray, positions: GpuArray, factor: complex) -> None:
     count = positions.size
     launch(GENERAL, "scale_at", count, count, *writing(values), *reading(positions), *parts(factor))
@@ -192,9 +188,11 @@ def divide(values: GpuArray, divisor: float) -> None:
     launch(GENERAL, "divide", values.size, values.size, *writing(values), float(divisor))
 
 
-def reduce(name: str, count: int, initial: list[int], *arguments: float) -> list[int]:
+def reduce(
+    name: str, count: int, initial: list[int], *arguments: float, source: Source = GENERAL
+) -> list[int]:
     results = from_host(np.array(initial, INT64))
-    launch(GENERAL, name, count, count, current().write(results), *arguments)
+    launch(source, name, count, count, current().write(results), *arguments)
     return [int(result) for result in to_host(results)]
 
 

@@ -18,7 +18,8 @@ def source(name: str, **macros: object) -> Source:
     return Source(Path(__file__).with_name(name), options)
 
 
-GENERAL = source("kernels.cu")
+GENERAL, STRUCTURE = source("kernels.cu"), source("structure.cu")
+WARP = 32
 
 
 def code(dtype: NumpyType) -> int:

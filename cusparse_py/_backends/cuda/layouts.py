@@ -12,11 +12,11 @@ from ..._core.csr import Csr, Pattern
 from ..._core.dtypes import INT32
 from ...bindings.enums import Direction
 from . import descriptors
-from .dense import empty, from_host, search, to_host
+from .dense import empty, from_host, reduce, to_host
 from .descriptors import Descriptor
 from .device.launch import launch
 from .device.work import current
-from .kernels import GENERAL, reading
+from .kernels import STRUCTURE, reading
 
 SLICE_HEIGHT = 32
 _MOST_PADDING = 1.3
@@ -59,7 +59,7 @@ class _Rearranged:
             work, (name, sizes) = current(), self._kernel()
             structure = map(work.read, (self._pattern.indptr, self._pattern.indices))
             arrays = (*map(work.write, self._arrays), *structure, *reading(self._matrix.data))
-            launch(GENERAL, name, sizes[0], *sizes, *arrays)
+            launch(STRUCTURE, name, sizes[0], *sizes, *arrays)
             self._version = self._matrix.version
 
 
@@ -78,8 +78,7 @@ class SlicedEllLayout(_Rearranged):
         return cls(matrix, pattern, from_host(offsets.astype(INT32)), size)
 
     def _kernel(self) -> tuple[str, tuple[int, ...]]:
-        padded_rows = (self._arrays[0].size - 1) * SLICE_HEIGHT
-        return "fill_slices", (padded_rows, self._matrix.shape[0], SLICE_HEIGHT)
+        return "fill_slices", (self._arrays[1].size, self._matrix.shape[0], SLICE_HEIGHT)
 
     def describe(self) -> Descriptor:
         sizes = (*self._matrix.shape, self._matrix.nnz, self._arrays[2].size, SLICE_HEIGHT)
@@ -88,11 +87,13 @@ class SlicedEllLayout(_Rearranged):
 
 def block_size(pattern: Pattern) -> int | None:
     """Only full blocks count: a padded zero would turn an infinite x into NaN."""
-    rows, columns = pattern.shape
+    (rows, columns), nnz = pattern.shape, pattern.nnz
     structure = [current().read(array) for array in (pattern.indptr, pattern.indices)]
     for size in _BLOCK_SIZES:
-        divides = not (rows % size or columns % size or pattern.nnz % size**2)
-        if divides and search("find_not_blocked", rows, *structure, size)[0] is None:
+        if rows % size or columns % size or nnz % size**2:
+            continue
+        arguments = (rows, nnz, size, *structure)
+        if reduce("count_not_blocked", max(rows, nnz), [0], *arguments, source=STRUCTURE) == [0]:
             return size
     return None
 
@@ -105,7 +106,7 @@ class BsrLayout(_Rearranged):
 
     def _kernel(self) -> tuple[str, tuple[int, ...]]:
         steps = (self._size, 1) if self._by_rows else (1, self._size)
-        return "fill_blocks", (self._matrix.shape[0], self._size, *steps)
+        return "fill_blocks", (self._matrix.nnz, self._matrix.shape[0], self._size, *steps)
 
     def describe(self) -> Descriptor:
         size, (rows, columns) = self._size, self._matrix.shape

@@ -35,14 +35,16 @@ from .dense import (
     from_host,
     gather,
     is_ready,
-    search,
+    reduce,
     to_host,
 )
 from .device.launch import launch
 from .device.work import current
-from .kernels import GENERAL, reading
+from .kernels import STRUCTURE, WARP, reading
 
 Arrays = tuple[GpuArray, GpuArray, GpuArray]
+
+_TRIPLETS_IN_TILE = 1024
 
 
 def _suits_cusparse(shape: Shape, count: int) -> bool:
@@ -60,8 +62,9 @@ def inspect_rows(pattern: Pattern, order_matters: bool) -> tuple[bool, bool]:
     if not rows:
         return cpu.inspect_rows(pattern.on_host(cpu), order_matters)
     structure = (current().read(pattern.indptr), *reading(pattern.indices))
-    broken, unsorted = search("find_bad_rows", rows, *structure, columns, pattern.nnz, answers=2)
-    return broken is None, unsorted is None
+    count, sizes = max(rows, pattern.nnz), (rows, columns, pattern.nnz)
+    faults = reduce("count_bad_entries", count, [0, 0], *sizes, *structure, source=STRUCTURE)
+    return not faults[0], not faults[1]
 
 
 def expand_rows(pattern: Pattern) -> GpuArray:
@@ -90,28 +93,30 @@ def sort_triplets(
     by_column, by_row = count_up(count, INT32), count_up(count, INT32)
     b.cusparseXcoosortByColumn(*triplets, work.write(by_column), buffer.address)
     b.cusparseXcoosortByRow(*triplets, work.write(by_row), buffer.address)
-    offsets = empty((shape[0] + 1,), INT32)
-    arguments = (work.read(rows), count, shape[0], work.write(offsets))
+    order, starts = _taken(by_column, by_row), _starts_of_duplicates(rows, columns)
+    if starts is not None:
+        rows, columns = (_taken(array, starts[:-1]) for array in (rows, columns))
+    indptr = empty((shape[0] + 1,), INT32)
+    arguments = (work.read(rows), rows.size, shape[0], work.write(indptr))
     b.cusparseXcoo2csr(work.handle, *arguments, b.CUSPARSE_INDEX_BASE_ZERO)
-    return _merge_duplicates(offsets, columns, _taken(by_column, by_row))
+    return indptr, columns, Assembly(count, order, starts)
 
 
-def _merge_duplicates(
-    indptr: GpuArray, indices: GpuArray, order: GpuArray
-) -> tuple[GpuArray, GpuArray, Assembly]:
-    work, rows = current(), indptr.size - 1
-    structure = (work.read(indptr), work.read(indices))
-    counts = empty((rows,), INT32)
-    launch(GENERAL, "count_distinct", rows, rows, work.write(counts), *structure)
-    offsets = np.zeros(rows + 1, INT32)
-    nnz = int(np.cumsum(to_host(counts), out=offsets[1:])[-1])
-    if nnz == indices.size:
-        return indptr, indices, Assembly(nnz, order)
-    distinct, starts = from_host(offsets), empty((nnz + 1,), INT32)
-    launch(
-        GENERAL, "locate_distinct", rows, rows, work.write(starts), work.read(distinct), *structure
-    )
-    return distinct, _taken(indices, starts[:-1]), Assembly(indices.size, order, starts)
+def _starts_of_duplicates(rows: GpuArray, columns: GpuArray) -> GpuArray | None:
+    """Where each run of equal triplets starts, and the last one ends. None if no two are equal."""
+    work, count = current(), rows.size
+    tiles = count // _TRIPLETS_IN_TILE + 1
+    triplets = (tiles, _TRIPLETS_IN_TILE, count, work.read(rows), work.read(columns))
+    counts = empty((tiles,), INT32)
+    launch(STRUCTURE, "count_distinct", tiles * WARP, *triplets, work.write(counts))
+    totals = np.zeros(tiles + 1, INT32)
+    size = int(np.cumsum(to_host(counts), out=totals[1:])[-1])
+    if size == count + 1:
+        return None
+    offsets, starts = from_host(totals), empty((size,), INT32)
+    arrays = (work.read(offsets), work.write(starts))
+    launch(STRUCTURE, "locate_distinct", tiles * WARP, *triplets, *arrays)
+    return starts
 
 
 def transpose(pattern: Pattern) -> Arrays:
@@ -146,7 +151,7 @@ def locate_diagonal(pattern: Pattern) -> GpuArray:
     work, count = current(), min(pattern.shape)
     positions = empty((count,), pattern.indices.dtype)
     structure = (work.read(pattern.indptr), *reading(pattern.indices))
-    launch(GENERAL, "locate_diagonal", count, count, work.write(positions), *structure)
+    launch(STRUCTURE, "locate_diagonal", count, count, work.write(positions), *structure)
     return positions
 
 

@@ -10,10 +10,10 @@ from ..._core.csr import Csr
 from ..._core.dtypes import FLOAT32, NumpyType, is_half, is_whole
 from ..._core.interface import Signature
 from .cusparse_spmv import CusparseKernel
-from .dense import empty, fill_bytes, from_host, search
+from .dense import empty, fill_bytes, from_host
 from .device.driver import call, cu
 from .device.work import current
-from .kernels import reading
+from .runs import holds_product
 from .spmv import GpuSpmv
 
 _PRODUCTS_PER_ROUND = 6
@@ -43,11 +43,9 @@ class GpuTrial:
         self._x, self._y = from_host(x), empty((matrix.shape[0],), signature.y)
 
     def _holds_product(self) -> bool:
-        pattern, (spacing, smallest, largest) = self._matrix.pattern, _limits(self._signature.y)
+        spacing, smallest, largest = _limits(self._signature.y)
         errors = (8 * _limits(self._signature.compute)[0], 8 * spacing, 8 * smallest, largest / 8)
-        structure = (current().read(pattern.indptr), *reading(pattern.indices))
-        arrays = (*reading(self._matrix.data), *reading(self._x), *reading(self._y))
-        return search("find_wrong_rows", pattern.shape[0], *structure, *arrays, *errors)[0] is None
+        return holds_product(self._matrix, self._x, self._y, *errors)
 
     def is_right(self, product: GpuSpmv) -> bool:
         """Also finds out whether the product ignores y when beta is 0."""

@@ -21,7 +21,7 @@ struct {
     u32 grid[3], block[3];
     u64 shared_bytes, threads_meet;
     u64 address, size, site, block_number, thread_number; /* Where it stopped. */
-    u64 region_count;
+    u64 most_accesses, region_count;
     Region regions[MOST_REGIONS];
 } simulator_launch;
 #define launch simulator_launch
@@ -77,6 +77,7 @@ void simulator_stop(int reason, int site) {
 /* ---- Memory ---- */
 
 static _Alignas(16) u8 shared[MOST_SHARED];
+static u64 accesses[MOST_THREADS]; /* To device memory, by each thread of this block. */
 
 static void stop_at(int reason, u64 address, u64 size, int site) {
     launch.address = address;
@@ -92,6 +93,7 @@ void *simulator_place(u64 address, u64 size, int writes, int site) {
         if (start + size > launch.shared_bytes) stop_at(OUTSIDE_SHARED, start, size, site);
         return shared + start;
     }
+    if (++accesses[launch.thread_number] > launch.most_accesses) launch.most_accesses++;
     for (Region *region = launch.regions;; region++) {
         /* Python adds the region, or else abandons the launch. */
         if (region == launch.regions + launch.region_count)
@@ -207,6 +209,7 @@ static int release_block(void) {
 
 static void run_block(void) {
     memset(shared, 0xFF, launch.shared_bytes);
+    memset(accesses, 0, member_count * sizeof *accesses);
     if (!launch.threads_meet) {
         for (u32 step = 0; step < member_count; step++) {
             launch.thread_number = scrambled(step, member_count);
@@ -251,7 +254,7 @@ int simulator_resume(void) {
 }
 
 int simulator_begin(void) {
-    launch.region_count = 0;
+    launch.most_accesses = launch.region_count = 0;
     rewind_fibre(&scheduler, run_grid);
     pass(python, scheduler.now);
     return stop_reason;

@@ -1,0 +1,38 @@
+"""Sums over runs of any length, such as rows or duplicates. runs.cuh has the method."""
+
+from __future__ import annotations
+
+from ..._core.arrays import GpuArray
+from ..._core.csr import Csr, zeros
+from ..._core.dtypes import INT64
+from .dense import to_host
+from .device.launch import launch
+from .device.work import current
+from .kernels import WARP, reading, source, writing
+
+_KERNELS = source("runs.cu")
+_TERMS_IN_TILE, _LARGEST_SUM_BYTES = 1024, 32
+
+
+def _sum(name: str, starts: GpuArray, terms: int, longest: int, *arguments: float) -> None:
+    """`longest` is a bound on the length of a run."""
+    work, count = current(), starts.size - 1
+    tiles = terms // _TERMS_IN_TILE if longest >= _TERMS_IN_TILE else 0
+    tile_sums = work.allocate(tiles * _LARGEST_SUM_BYTES) if tiles else None
+    parameters = (tiles, tile_sums.address if tile_sums else 0, count, *reading(starts), *arguments)
+    launch(_KERNELS, f"{name}_tiles", tiles * WARP, *parameters)
+    launch(_KERNELS, name, count, *parameters)
+
+
+def sum_runs(target: GpuArray, source: GpuArray, order: GpuArray, starts: GpuArray) -> None:
+    arrays = (*writing(target), *reading(source), current().read(order))
+    _sum("sum_runs", starts, order.size, order.size - target.size + 1, *arrays)
+
+
+def holds_product(matrix: Csr, x: GpuArray, y: GpuArray, *tolerances: float) -> bool:
+    """Whether y is A x. `count_wrong_rows` names the tolerances."""
+    work, (indptr, indices, values) = current(), matrix.arrays
+    wrong = zeros(matrix.backend, (1,), INT64)
+    arrays = (work.write(wrong), work.read(indices), *reading(values), *reading(x), *reading(y))
+    _sum("count_wrong_rows", indptr, matrix.nnz, matrix.shape[1], *arrays, *tolerances)
+    return not to_host(wrong)[0]
