@@ -6,6 +6,7 @@ import ctypes
 from typing import Any
 
 from .._core.interface import StreamRef
+from .registry import lineage
 
 _RAW_HANDLES = ("CUstream", "cudaStream_t")
 
@@ -16,9 +17,12 @@ def as_stream(stream: Any) -> StreamRef | None:
     handle = stream
     if (protocol := getattr(stream, "__cuda_stream__", None)) is not None:
         handle = (protocol() if callable(protocol) else protocol)[1]
+    elif "torch.Stream" in lineage(type(stream)) and stream.device.type != "cuda":
+        if stream.device.type == "cpu":
+            return None
     else:
-        # PyTorch's, CuPy's and Numba's names for it.
-        for name in ("cuda_stream", "ptr", "handle"):
+        # PyTorch's two names for it, CuPy's and Numba's.
+        for name in ("cuda_stream", "native_handle", "ptr", "handle"):
             if hasattr(stream, name):
                 handle = getattr(stream, name)
                 break

@@ -109,3 +109,17 @@ def test_a_torch_graph_captures_a_plan(gpu_torch):
     x *= 2
     graph.replay()
     assert y.tolist() == [6, 6]
+
+
+def test_a_stream_of_the_device_neutral_class(cuda, gpu_torch):
+    A, stream = cs.SparseMatrix(A_DENSE, device=cuda), torch.Stream("cuda")
+    assert cs.spmv(A, put(np.ones(2)), stream=stream).tolist() == [3, 3]
+
+
+def test_the_work_goes_to_that_stream(sim, cuda, gpu_torch):
+    with pytest.raises(ValueError, match="belongs to another GPU"):
+        cs.spmv(cs.SparseMatrix(A_DENSE, device=cuda), np.ones(2), stream=torch.Stream("cuda:1"))
+
+
+def test_a_cpu_stream_is_ignored(A):
+    assert cs.spmv(A, torch.ones(2), stream=torch.Stream("cpu")).tolist() == [3, 3]
