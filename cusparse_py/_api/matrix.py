@@ -16,6 +16,7 @@ from .._core.devices import CPU, Device
 from .._core.dtypes import require_storable
 from .._frameworks import routing
 from .._interop.placement import place
+from .._interop.registry import adapter_of
 from .._interop.sparse import is_sparse
 from .._names import public
 from .._ops import algebra, construct, export, pickling
@@ -275,7 +276,7 @@ class SparseMatrix(Elementwise, Reductions, Closeable):
             raise ValueError(f"dimension mismatch: cannot multiply {shape} by {self.shape}")
         if len(shape) != 2:
             return _times_dense(transpose, other)
-        return _times_dense(transpose, transposed(other)).T
+        return transposed(_times_dense(transpose, transposed(other)))
 
     def __add__(self, other: Any) -> SparseMatrix:
         return wrap(algebra.add(self._view, _addend(other), 1))
@@ -358,7 +359,7 @@ def _addend(other: Any) -> View:
 
 
 def transposed(x: Any) -> Any:
-    return x.T if hasattr(x, "T") else Operand(x, "x").array.T
+    return adapter_of(x).transposed(x)
 
 
 def _times_dense(view: View, x: Any) -> Any:

@@ -50,6 +50,10 @@ class Adapter:
                 f"not {type(array).__name__}"
             )
 
+    def transposed(self, array: Any) -> Any:
+        """A view with the axes reversed, of the same library if it has such views."""
+        return array.T if hasattr(array, "T") else self.view(array, "x", None).T
+
     def written(self, array: Any) -> None:
         """Called once the array has been changed in place."""
 

@@ -71,6 +71,11 @@ class NumbaAdapter(InterfaceAdapter):
     def _stream_in(self, interface: dict[str, Any]) -> StreamRef:
         return super()._stream_in(interface) or _LEGACY
 
+    def transposed(self, array: Any) -> Any:
+        # Numba's own .T compiles a kernel, and makes a copy.
+        layout = array.shape[::-1], array.strides[::-1], array.dtype
+        return type(array)(*layout, stream=array.stream, gpu_data=array.gpu_data)
+
     def allocate(self, shape: tuple[int, ...], dtype: Any, order: str, device: Device) -> Any:
         cuda = importlib.import_module("numba.cuda")
         with cuda.gpus[device.index]:
