@@ -87,7 +87,11 @@ def describe(capsule: object) -> Description:
 
 
 def make_capsule(
-    array: Description, index: int, owner: object, max_version: tuple[int, int] | None
+    array: Description,
+    index: int,
+    owner: object,
+    max_version: tuple[int, int] | None,
+    is_copy: bool,
 ) -> object:
     """NumPy builds the capsule, over an address that it never reads, and we relabel its device.
 
@@ -109,4 +113,6 @@ def make_capsule(
     tensor.data, tensor.device_type, tensor.device_index = array.address, CUDA_DEVICE, index
     if is_bfloat:
         tensor.type_code = _BFLOAT
+    if is_copy and (name := _capsule_name(capsule)) == b"dltensor_versioned":
+        _VersionedTensor.from_address(_capsule_pointer(capsule, name)).flags |= _IS_COPY
     return capsule

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cusparse_py as cs
+from cusparse_py._core import dlpack
 from tests.simulator.producer import DLPackArray, InterfaceArray, Stream
 from tests.support import A_DENSE, BFLOAT16
 
@@ -53,3 +54,16 @@ def test_streams_from_before_the_stream_protocol(sim, A, name, kind):
     stream = types.SimpleNamespace(**{name: kind(elsewhere.handle)})
     with pytest.raises(ValueError, match=f"{elsewhere.handle:#x} belongs to another GPU"):
         cs.spmv(A, np.ones(2), stream=stream)
+
+
+@pytest.mark.parametrize("stream", [None, -1])
+def test_a_copy_that_dlpack_asks_for_is_flagged_and_ready(cuda, stream):
+    ours, reader = cs.to_device([1.0, 2.0], cuda), Stream()
+    capsule = ours.__dlpack__(stream=stream, max_version=(1, 0), copy=True)
+    ours[:] = 0
+    copy = dlpack.describe(capsule)
+    assert copy.readonly  # A write to what is flagged as a copy would be lost.
+    interface = {"shape": (2,), "typestr": "<f8", "data": (copy.address, False), "version": 3}
+    interface["stream"] = 1 if stream is None else reader.handle
+    theirs = types.SimpleNamespace(__cuda_array_interface__=interface)
+    assert cs.to_device(theirs, "cpu").tolist() == [1, 2]

@@ -123,3 +123,18 @@ def test_the_work_goes_to_that_stream(sim, cuda, gpu_torch):
 
 def test_a_cpu_stream_is_ignored(A):
     assert cs.spmv(A, torch.ones(2), stream=torch.Stream("cpu")).tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("has_stream", [False, True])
+def test_from_dlpack_can_ask_for_a_copy(cuda, gpu_torch, has_stream):
+    ours, A = (
+        cs.to_device(np.arange(6.0).reshape(2, 3), cuda),
+        cs.SparseMatrix(A_DENSE, device=cuda),
+    )
+    cube = np.arange(24).reshape(2, 3, 4)
+    with torch.cuda.stream(torch.cuda.Stream()) if has_stream else contextlib.nullcontext():
+        for source, expected in ((ours[:, ::-2], [[3, 1], [6, 4]]), (A.data, [2, 3, 4])):
+            assert torch.from_dlpack(source, copy=True).add_(1).tolist() == expected
+        assert torch.from_dlpack(cs.to_device(cube, cuda), copy=True).tolist() == cube.tolist()
+    assert ours.numpy().tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert A.toarray().tolist() == A_DENSE.tolist()

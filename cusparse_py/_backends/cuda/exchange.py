@@ -12,6 +12,7 @@ from ..._core.arrays import GpuArray, is_packed, packed_strides
 from ..._core.availability import selected_gpu
 from ..._core.dlpack import CUDA_DEVICE, Description, make_capsule
 from ..._core.interface import StreamRef
+from .dense import copy_as
 from .device.context import context_of
 from .device.driver import cu, fail
 from .device.memory import BorrowedMemory
@@ -82,9 +83,15 @@ def export_dlpack(
     device: tuple[int, int] | None,
     copy: bool | None,
 ) -> object:
-    if copy or device not in (None, (CUDA_DEVICE, array.device.index)):
-        raise BufferError("a DeviceArray exports only itself; copy with .numpy() or to_device()")
+    if device not in (None, (CUDA_DEVICE, array.device.index)):
+        raise BufferError("a DeviceArray exports only to its own GPU; use .numpy() or to_device()")
     if stream is not None and (not isinstance(stream, int) or stream < _NO_SYNCHRONISATION):
         raise ValueError(f"stream must be None, -1 or a CUDA stream's handle, not {stream!r}")
+    stream = stream or LEGACY
+    if copy:
+        with Work(array.memory.context, StreamRef(max(stream, LEGACY))) as work:
+            array = copy_as(array, array.dtype)
+            if stream == _NO_SYNCHRONISATION:  # The consumer knows nothing of this work.
+                work.synchronize()
     memory = array.memory
-    return make_capsule(_lend(array, stream or LEGACY), memory.context.index, memory, max_version)
+    return make_capsule(_lend(array, stream), memory.context.index, memory, max_version, bool(copy))
