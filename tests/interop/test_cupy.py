@@ -9,7 +9,7 @@ import scipy.sparse
 import cusparse_py as cs
 from cusparse_py import compat
 from cusparse_py._cli.samples import poisson
-from tests.support import A_DENSE, assert_close
+from tests.support import A_DENSE, BFLOAT16, assert_close
 
 
 @pytest.fixture
@@ -151,3 +151,26 @@ def test_a_repeated_product_sees_new_values(cupy, A):
     assert plan(x).get().tolist() == [1, 5]
     A.set_values([2, 4, 6])
     assert plan(x).get().tolist() == [2, 10]
+
+
+def test_bfloat16_reaches_cupy_only_through_dlpack(cupy, A):
+    ours = cs.to_device(np.ones(2, BFLOAT16), A.device)
+    assert cupy.asarray(ours).dtype != BFLOAT16
+    result = A.astype(BFLOAT16) @ cupy.from_dlpack(ours)
+    assert (result.dtype, result.get().tolist()) == (BFLOAT16, [3, 3])
+
+
+def test_cupys_lsqr_takes_no_operator(cupy, A):
+    from cupyx.scipy.sparse.linalg import lsqr
+
+    b = cupy.ones(2)
+    with pytest.raises(ValueError, match="Unsupported initializer"):
+        lsqr(cs.aslinearoperator(A, like=b), b)
+
+
+@pytest.mark.gpu  # It calls cuBLAS.
+def test_cupys_lsmr_takes_an_operator(cupy, A):
+    from cupyx.scipy.sparse.linalg import lsmr
+
+    b = cupy.asarray([3.0, 3.0])
+    np.testing.assert_allclose(lsmr(cs.aslinearoperator(A, like=b), b)[0].get(), 1, rtol=1e-4)
