@@ -15,9 +15,10 @@ def as_stream(stream: Any) -> StreamRef | None:
     if stream is None:
         return None
     handle = stream
+    kind: Any = type(stream)
     if (protocol := getattr(stream, "__cuda_stream__", None)) is not None:
         handle = (protocol() if callable(protocol) else protocol)[1]
-    elif "torch.Stream" in lineage(type(stream)) and stream.device.type != "cuda":
+    elif "torch.Stream" in lineage(kind) and stream.device.type != "cuda":
         if stream.device.type == "cpu":
             return None
     else:
@@ -38,5 +39,5 @@ def as_stream(stream: Any) -> StreamRef | None:
     # A handle is 0, 1, 2 or an address, which the driver would follow without checking.
     if not (0 <= handle <= 2 or 4096 <= handle < 2**63):
         raise ValueError(f"stream is {handle}, which is not the handle of a CUDA stream")
-    is_handle = type(stream) in (int, ctypes.c_void_p) or type(stream).__name__ in _RAW_HANDLES
+    is_handle = kind in (int, ctypes.c_void_p) or kind.__name__ in _RAW_HANDLES
     return StreamRef(handle, None if is_handle else stream)
