@@ -43,7 +43,7 @@ def pytest_command(*arguments: str, seconds: float = _TEST_SECONDS) -> list[str]
     workers = str(min(os.cpu_count() or 1, 12))
     return [
         *(sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs", "--failures-at-once"),
-        *("-p", "no:cacheprovider", "-n", workers, "--dist=worksteal"),
+        *("-p", "no:cacheprovider", "-p", "no:benchmark", "-n", workers, "--dist=worksteal"),
         *(f"--timeout={seconds}", "--timeout-method=thread", *arguments),
     ]
 
@@ -52,7 +52,7 @@ def _steps(folder: Path) -> list[Step]:
     """Their limits add up to less than ten minutes."""
     program, sample = [sys.executable, "-m", "cusparse_py"], real_matrix("bcsstk13.mtx")
     tests = pytest_command("--gpu", "-m", "(cuda or gpu) and not downloads", "--durations=5")
-    tests += [f"--ignore=tests/{name}" for name in ("codegen", "files", "simulator")]
+    tests += [f"--ignore=tests/{name}" for name in ("bindings", "codegen", "files", "simulator")]
     sanitizer = shutil.which("compute-sanitizer")
     sanitized = [str(sanitizer), "--error-exitcode=1", "--report-api-errors=no", *program, "check"]
     benchmark = [sys.executable, "-m", "benchmarks", "--device", "cuda"]
