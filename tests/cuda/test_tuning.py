@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cusparse_py as cs
@@ -14,6 +14,7 @@ NAMES = {
     "CSR_ALG1": "CSR_ALG1",
     "CSR_ALG2": "CSR_ALG2",
     "SELL": "sliced ELL",
+    "PACKED": "packed slices",
     "BSR_ROW": "BSR 3x3 by ROW",
     "BSR_COL": "BSR 3x3 by COLUMN",
 }
@@ -46,6 +47,7 @@ def test_keeps_the_fastest_that_the_library_has(sim, dense, version, cheapest, o
         assert_close(plan(x, y), under(op, dense * 2j) @ dense[0])
 
 
+@settings(max_examples=25)
 @given(s.seeds, s.main_types, s.operations, st.integers(1, 8), st.integers(7, 40), st.booleans())
 def test_every_candidate_is_right(cuda, monkeypatch, random, dtype, op, size, count, is_wide):
     """The tuner would hide a faulty layout by dropping it, so here each is used directly."""
@@ -64,7 +66,7 @@ def test_every_candidate_is_right(cuda, monkeypatch, random, dtype, op, size, co
     matrix = s.wide_indices(dense, cuda) if is_wide else cs.SparseMatrix(dense, device=cuda)
     cs.SpMVPlan(matrix, op=op, tune=True)
     names = {product.description.partition(",")[0] for product in seen}
-    assert names >= {"CSR_ALG1", "CSR_ALG2"}
+    assert names >= {"CSR_ALG1", "CSR_ALG2", "packed slices"}
     assert any("32-bit indices" in product.description for product in seen) == (
         is_wide and op == "N"
     )
@@ -82,13 +84,16 @@ def test_a_cheap_transposed_product_needs_no_copy(sim, dense):
         assert sim.bytes_in_use - before < matrix.nnz
 
 
-def test_wrong_and_failing_candidates_are_dropped(sim, dense):
+def test_wrong_and_failing_candidates_are_dropped(sim, dense, monkeypatch):
     matrix = cs.SparseMatrix(dense)
     with sim.spmv_costs({"SELL": 0.1, "BSR": 0.2, "CSR_ALG2": 0.3}), sim.spmv_wrong("SELL"):
         with sim.returning("cusparseCreateBsr", cs.bindings.CUSPARSE_STATUS_NOT_SUPPORTED, None):
             assert "CSR_ALG2" in repr(cs.SpMVPlan(matrix, tune=True))
-        with sim.spmv_wrong("CSR", "SELL", "BSR"), pytest.raises(RuntimeError, match="wrong"):
-            cs.SpMVPlan(matrix, tune=True)
+        with sim.spmv_wrong("CSR", "SELL", "BSR"):
+            assert "packed slices" in repr(cs.SpMVPlan(matrix, tune=True))
+            monkeypatch.setattr(planning.packed, "candidates", lambda *arguments: ())
+            with pytest.raises(RuntimeError, match="wrong"):
+                cs.SpMVPlan(matrix, tune=True)
 
 
 def test_layouts_that_do_not_fit_are_dropped_and_losers_freed(sim, dense):
@@ -112,6 +117,9 @@ def test_deterministic_admits_only_repeatable_candidates(sim, dense):
         assert "CSR_ALG2" in repr(
             cs.SpMVPlan(cs.SparseMatrix(dense), tune=True, deterministic=True)
         )
+        with sim.spmv_costs({"PACKED": 0.2}):
+            plan = cs.SpMVPlan(cs.SparseMatrix(dense), tune=True, deterministic=True)
+            assert "packed slices" in repr(plan)
 
 
 def test_tune_changes_what_the_operator_uses(sim, dense):

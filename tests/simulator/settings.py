@@ -22,6 +22,7 @@ class Settings:
             "SELL": 1.1,
             "BSR_ROW": 1.1,
             "BSR_COL": 1.1,
+            "PACKED": 1.1,
             "TRANSPOSED": 3.0,
         }
     )

@@ -24,6 +24,8 @@ _BLOCK_SIZES = (8, 7, 6, 5, 4, 3, 2)
 
 
 class Layout(Protocol):
+    nbytes: int
+
     def follow(self) -> None: ...
     def describe(self) -> Descriptor:
         """A new descriptor, since cuSPARSE binds each to one workspace."""
@@ -35,6 +37,7 @@ class CsrLayout:
     def __init__(self, matrix: Csr, pattern: Pattern | None = None) -> None:
         self.follow = matrix.follow
         self._matrix = Csr(pattern or matrix.pattern, matrix.data)
+        self.nbytes = sum(array.nbytes for array in self._matrix.arrays)
 
     def describe(self) -> Descriptor:
         return descriptors.csr(self._matrix)
@@ -46,6 +49,7 @@ class _Rearranged:
     def __init__(self, matrix: Csr, pattern: Pattern, offsets: GpuArray, *sizes: int) -> None:
         self._matrix, self._pattern = matrix, pattern
         self._arrays = (offsets, empty((sizes[0],), INT32), empty((sizes[1],), matrix.dtype))
+        self.nbytes = sum(array.nbytes for array in self._arrays)
         self._version = -1
         self.follow()
         matrix.add_follower(self)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 from ... import bindings as b
@@ -12,6 +13,7 @@ from ..._core.interface import Form, Options, Signature
 from ..._core.promotion import Types
 from ..._layouts.tuner import Candidate, fastest
 from ...bindings.enums import Direction, Operation
+from . import packed
 from .cusparse_spmv import CusparseKernel
 from .dense import empty
 from .device.versions import Feature, has
@@ -59,6 +61,7 @@ class _Choices:
 
     def _product(self, layout: Layout, name: str, algorithm: b.cusparseSpMVAlg_t) -> GpuSpmv:
         name += ", stored transpose" if self._form.transposed else ""
+        name += f", {layout.nbytes / self._matrix.nnz:.1f} bytes per entry"
         kernel = CusparseKernel(layout, Operation.N, algorithm, self._signature, name)
         return GpuSpmv(self._matrix, kernel, self._signature)
 
@@ -78,7 +81,11 @@ class _Choices:
 
     def tuned(self) -> GpuSpmv:
         stored = self.stored()
-        return fastest(self._candidates(stored), GpuTrial(stored, self._signature))
+        note = ", stored transpose" if self._form.transposed else ""
+        ours = packed.candidates(self._matrix, stored, self._signature, note)
+        return fastest(
+            itertools.chain(self._candidates(stored), ours), GpuTrial(stored, self._signature)
+        )
 
     def _candidates(self, stored: Csr) -> Iterator[Candidate[GpuSpmv]]:
         """Those that need the least memory come first, and win ties."""

@@ -14,11 +14,14 @@ from ..errors import Refusal, require
 from ..host_kernels import Kernel
 from ..objects import Table
 from ..ptx.module import Module
+from ..settings import settings
 from ..timeline import Context
 from . import streams
 from .devices import COMPUTE_CAPABILITY, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK, current_context
 from .enums import Result
 
+# Those whose simulated time a test can set.
+_SPMV_KERNELS = {"multiply_slices": "PACKED"}
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
 _ARCHITECTURE = 10 * COMPUTE_CAPABILITY[0] + COMPUTE_CAPABILITY[1]
@@ -115,4 +118,8 @@ def cuLaunchKernel(handle, *arguments):
         f"illegal launch of {kernel.name}: grid {grid}, block {block}, {shared_bytes} shared bytes",
     )
     parameters = _copy_parameters(kernel.parameter_spans, pointers, extra)
-    streams.submit(stream, lambda task: kernel.run(task, grid, block, shared_bytes, parameters))
+
+    def work(task):
+        kernel.run(task, grid, block, shared_bytes, parameters)
+
+    streams.submit(stream, work, settings.spmv_costs.get(_SPMV_KERNELS.get(kernel.name), 0.001))
