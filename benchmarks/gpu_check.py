@@ -48,19 +48,26 @@ def pytest_command(*arguments: str, seconds: float = _TEST_SECONDS) -> list[str]
     ]
 
 
+def _sanitized(tool: str, command: list[str]) -> Step:
+    program = shutil.which("compute-sanitizer")
+    options = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
+    obstacle = "" if program else "compute-sanitizer was not found"
+    return Step(tool, [str(program), *options, *command], 45, obstacle)
+
+
 def _steps(folder: Path) -> list[Step]:
     """Their limits add up to less than ten minutes."""
     program, sample = [sys.executable, "-m", "cusparse_py"], real_matrix("bcsstk13.mtx")
     tests = pytest_command("--gpu", "-m", "(cuda or gpu) and not downloads", "--durations=5")
     tests += [f"--ignore=tests/{name}" for name in ("bindings", "codegen", "files", "simulator")]
-    sanitizer = shutil.which("compute-sanitizer")
-    sanitized = [str(sanitizer), "--error-exitcode=1", "--report-api-errors=no", *program, "check"]
     benchmark = [sys.executable, "-m", "benchmarks", "--device", "cuda"]
     return [
         Step("check", [*program, "check"], 40),
         Step("demo", [*program, "bench", *([str(sample)] if sample else [])], 30),
         Step("tests", tests, 210),
-        Step("sanitizer", sanitized, 90, "" if sanitizer else "compute-sanitizer was not found"),
+        _sanitized("memcheck", [*program, "check"]),
+        # NVIDIA's own kernels are not ours to mend, and would take most of the time.
+        _sanitized("racecheck", ["--kernel-name-exclude", "regex=^_Z", *program, "check"]),
         Step("benchmark", [*benchmark, "--json", str(folder / "gpu-benchmark.json")], 210),
     ]
 

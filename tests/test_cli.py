@@ -72,7 +72,7 @@ def test_a_nan_is_never_a_match():
 
 def test_check_passes(device, capsys):
     assert _cli.main(["check", "--device", str(device)]) == 0
-    total = 4 * len(check._CHECKS)
+    total = 4 * (len(check._CHECKS) + len(check._GPU_CHECKS) * (device != "cpu"))
     assert capsys.readouterr().out.endswith(f"{total} of {total} checks passed\n")
 
 

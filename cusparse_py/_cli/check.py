@@ -17,7 +17,7 @@ from .._api.transfer import to_device
 from .._core.devices import CPU, Device
 from .._core.dtypes import MAIN_TYPES, NumpyType
 from .._interop.placement import place
-from . import info
+from . import check_packed, info
 from .messages import one_line, progress
 from .samples import poisson
 
@@ -111,6 +111,9 @@ _CHECKS: dict[str, Callable[[_Problem], Pair]] = {
     "triplets, set_values": _Problem.assembled,
     "from and to dense": _Problem.densified,
 }
+_GPU_CHECKS: dict[str, Callable[[_Problem], Pair]] = {
+    "packed slices": lambda p: check_packed.products(p.S.dtype, p.A.device),
+}
 
 
 def _flat(result: Any) -> Any:
@@ -126,8 +129,8 @@ def run(requested: str) -> int:
     print(f"{'operation':22}" + "".join(f"{dtype.name:>14}" for dtype in MAIN_TYPES), flush=True)
     with progress("preparing"):
         problems = {dtype: _Problem(dtype, device) for dtype in MAIN_TYPES}
-    failures = []
-    for name, check in _CHECKS.items():
+    checks, failures = _CHECKS if device == CPU else _CHECKS | _GPU_CHECKS, []
+    for name, check in checks.items():
         cells = []
         for dtype, problem in problems.items():
             try:
@@ -141,6 +144,6 @@ def run(requested: str) -> int:
                 cells.append("FAILED")
                 failures.append(f"{name}, {dtype}: {type(fault).__name__}: {one_line(fault)}")
         print(f"{name:22}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
-    total = len(_CHECKS) * len(problems)
+    total = len(checks) * len(problems)
     print("", *failures, f"{total - len(failures)} of {total} checks passed", sep="\n")
     return 1 if failures else 0
