@@ -9,6 +9,7 @@ import scipy.sparse
 
 import cusparse_py as cs
 from cusparse_py._cli.samples import poisson
+from cusparse_py._ops.multiplier import Multiplier
 from tests import support as s
 from tests.simulator.producer import InterfaceArray, Stream
 from tests.support import A_DENSE, assert_close
@@ -45,6 +46,15 @@ def test_a_repeated_product_is_one_call(sim, op, kind):
     assert library_calls(same) == {"cusparseSpMV": 1}
     assert library_calls(changed) == {"cusparseSpMV": 1, "cusparseDnVecSetValues": 1}
     assert_close(y.numpy(), s.under(op, A_DENSE * 1j) @ [2, 2])
+
+
+def test_a_new_result_takes_the_fast_path_too(cuda, monkeypatch):
+    matrix, x = cs.SparseMatrix(A_DENSE[:1], device=cuda), cs.to_device([1.0, 2.0], cuda)
+    first = matrix @ x
+    monkeypatch.setattr(Multiplier, "multiply", None)
+    second = cs.spmv(matrix, x, alpha=2)
+    assert type(second) is cs.DeviceArray
+    assert (first.numpy().tolist(), second.numpy().tolist()) == ([5], [10])
 
 
 @pytest.mark.parametrize("version", s.VERSIONS, ids=str)

@@ -10,7 +10,7 @@ from ..._core.interface import Signature, StreamRef
 from .device.driver import cu
 from .device.memory import Memory
 from .device.streams import Loans, Stream, is_capturing
-from .device.work import current, hand_back
+from .device.work import Work, current, hand_back
 
 _PLAIN_SCALARS = (int, float)
 _current_context = cu.cuCtxGetCurrent
@@ -69,8 +69,18 @@ class GpuSpmv:
             work.use(memory, writes=True)
         kernel.launch(work.read(x), work.write(y), alpha, beta, work.stream)
 
+    def _new_result(self, x: Any, stream: StreamRef | None) -> GpuArray | None:
+        if not isinstance(x, GpuArray) or x.vector_kind != self._x_kind:
+            return None
+        with Work(self._context, stream) as work:
+            memory, dtype = work.allocate(self._y_bytes), self.signature.y
+        shape = (self._y_bytes // dtype.itemsize,)
+        return type(x)(memory, memory.address, shape, dtype, (dtype.itemsize,))
+
     def try_fast(self, x: Any, y: Any, alpha: Any, beta: Any, stream: StreamRef | None) -> Any:
         """What `Work` and `run` do, for two GpuArrays or two PlainVectors that need the least."""
+        if y is None:
+            y = self._new_result(x, stream) if type(beta) is int and not beta else None
         try:
             if x.vector_kind != self._x_kind or y.vector_kind != self._y_kind or y.readonly:
                 return None
