@@ -1,4 +1,8 @@
-"""The values of packed slices, in the shortest of three codings that keeps every bit."""
+"""The values of packed slices on the host, in fewer bytes wherever that keeps every bit.
+
+Steps with the same 32 values share them, so a constant stencil or an unweighted graph stores next
+to none, even if its diagonal varies. Up to 256 distinct values can be 8-bit codes into a table.
+"""
 
 from __future__ import annotations
 
@@ -20,24 +24,25 @@ from .packed import (
     batches,
 )
 
-# One value for each step; 8-bit codes into a table, [step][lane]; the values, [step][lane].
-PER_STEP, CODED, RAW = 0, 1, 2
 TABLE_SIZE = 256
 
 _HASH_BITS = 12
+# Of the room for all steps. If less is used, the rest is given back.
+_LEAST_USE = 0.8
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Values(NamedTuple):
-    coding: int
-    # Masked lanes hold 0.
+    # uint32: each step's row of `stored`.
+    places: Vector
+    # (count, 32) values or uint8 codes. Masked lanes repeat a lane that is not.
     stored: Vector
-    # Empty unless the coding is CODED.
+    # Empty unless `stored` holds codes.
     table: Vector
 
     @property
     def nbytes(self) -> int:
-        return self.stored.nbytes + self.table.nbytes
+        return sum(array.nbytes for array in self)
 
 
 def as_words(values: Vector) -> Vector:
@@ -76,45 +81,59 @@ def tabulate(data: Vector) -> tuple[Vector, Vector] | None:
 
 
 @compiled
-def _deal(slices: Vector, lanes: Vector, steps: Vector, words: Vector, stored: Vector) -> bool:
-    """Copies entries to their slots. With one slot a step, fails where its lanes differ."""
-    is_per_step, last = len(stored) == len(steps), words.shape[1] - 1
+def _deal(
+    slices: Vector,
+    lanes: Vector,
+    steps: Vector,
+    words: Vector,
+    found: tuple[Vector, Vector, Vector],
+    count: int,
+) -> int:
+    """Adds each step's values to the `count` rows stored, unless a recent row equals them."""
+    (places, stored, recent), last = found, words.shape[1] - 1
     for index in range(len(slices)):
         fields, first = np.int64(slices[index, FIELDS]), np.int64(slices[index, FIRST_STEP])
         stride, at = 1 << (fields >> SPREAD_SHIFT & SPREAD_MASK), lanes[index, 0]
         for step in range(first, first + (fields & STEPS_MASK)):
-            mask, is_set = steps[step, 0], False
+            mask, lowest, mixed = np.int64(steps[step, 0]), 0, np.uint64(0)
+            while not mask >> lowest & 1:
+                lowest += 1
+            filler, row = at[lowest], np.uint64(count)
             for lane in range(LANES):
-                slot = np.uint64(step * LANES + lane)
-                if mask >> lane & 1:
-                    entry = np.uint64(at[lane])
-                    low, high = words[entry, 0], words[entry, last]
-                    at[lane] += stride
-                    if not is_per_step:
-                        stored[slot, 0], stored[slot, last] = low, high
-                    elif not is_set:
-                        stored[step, 0], stored[step, last], is_set = low, high, True
-                    elif stored[step, 0] != low or stored[step, last] != high:
-                        return False
-                elif not is_per_step:
-                    stored[slot, 0] = stored[slot, last] = 0
-    return True
+                is_set = mask >> lane & 1
+                entry = np.uint64(at[lane] if is_set else filler)
+                at[lane] += stride * is_set
+                low, high = words[entry, 0], words[entry, last]
+                stored[row, lane, 0], stored[row, lane, -1] = low, high
+                mixed = (mixed << np.uint64(5) | mixed >> np.uint64(59)) + low + np.uint64(3) * high
+            key = mixed * _GOLDEN_RATIO >> np.uint64(64 - _HASH_BITS)
+            known, lane = np.uint64(recent[key, 0]), 0
+            if known < row and recent[key, 1] == mixed:
+                while lane < LANES and (
+                    stored[known, lane, 0] == stored[row, lane, 0]
+                    and stored[known, lane, -1] == stored[row, lane, -1]
+                ):
+                    lane += 1
+            if lane < LANES:
+                recent[key, 0], recent[key, 1], known, count = row, mixed, row, count + 1
+            places[step] = known
+    return count
 
 
-def encode_values(
-    structure: Structure, indptr: Vector, data: Vector, least_coding: int = PER_STEP
-) -> Values:
-    def dealt(source: Vector, *slots: int) -> Vector | None:
-        stored = aligned_empty((len(structure.steps), *slots), source.dtype)
-        arrays = (structure.steps, as_words(source), as_words(stored))
-        fits = all(_deal(*batch, *arrays) for batch in batches(structure, indptr))
-        return stored if fits else None
-
-    no_table = np.empty(0, data.dtype)
-    if least_coding == PER_STEP and (stored := dealt(data)) is not None:
-        return Values(PER_STEP, stored, no_table)
-    coded = tabulate(data) if least_coding <= CODED else None
-    table, source = coded or (no_table, data)
-    stored = dealt(source, LANES)
-    assert stored is not None
-    return Values(CODED if coded else RAW, stored, table)
+def encode_values(structure: Structure, indptr: Vector, data: Vector, may_code: bool) -> Values:
+    """With `may_code`, stores codes if the values fit a table and steps are too varied to share."""
+    table, source = (tabulate(data) if may_code else None) or (data[:0].copy(), data)
+    places, count = np.empty(len(structure.steps), np.uint32), 0
+    stored = aligned_empty((len(places), LANES), source.dtype)
+    words = as_words(source)
+    recent = np.zeros((1 << _HASH_BITS, 2), np.uint64)
+    found = (places, as_words(stored).reshape(-1, LANES, words.shape[1]), recent)
+    for slices, lanes in batches(structure, indptr):
+        count = _deal(slices, lanes, structure.steps, words, found, count)
+    stored = stored[:count]
+    if len(table) and count * data.itemsize <= len(places):
+        stored, table = table[stored], table[:0]
+    if count < _LEAST_USE * len(places):
+        stored, oversized = aligned_empty(stored.shape, stored.dtype), stored
+        stored[...] = oversized
+    return Values(places, stored, table)

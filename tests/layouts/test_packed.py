@@ -142,20 +142,36 @@ def test_memory_does_not_follow_the_columns():
     random=s.seeds,
     dtype=s.main_types,
     distinct=st.sampled_from([1, 4, 256, 257]),
-    least=st.sampled_from([0, 0, 1, 2]),
+    may_code=st.booleans(),
 )
-def test_values_keep_every_bit(matrix, choice, random, dtype, distinct, least):
+def test_values_keep_every_bit(matrix, choice, random, dtype, distinct, may_code):
     structure = packed.encode(matrix.indptr, matrix.indices, matrix.shape, choice)
     assume(structure is not None and matrix.nnz)
     pool = np.concatenate([[np.nan, 0.0, -0.0], s.random_dense(random, 254, dtype)]).astype(dtype)
     if dtype.kind == "c":
         pool.real[3:] = 1
     picks = random.permutation(matrix.nnz) % distinct
-    values = packed_values.encode_values(structure, matrix.indptr, pool[picks], least)
-    slots = decode(structure, matrix.indptr)[3]
-    is_per_step = len(set(zip(slots // 32, picks, strict=True))) == len(structure.steps)
-    fitting = [is_per_step, len(set(picks)) <= 256, True]
-    assert values.coding == fitting.index(True, least)
-    read = values.stored.ravel()[slots if values.coding else slots // 32]
-    read = values.table[read] if values.coding == packed_values.CODED else read
+    values = packed_values.encode_values(structure, matrix.indptr, pool[picks], may_code)
+    step, lane = divmod(decode(structure, matrix.indptr)[3], 32)
+    read = values.stored[values.places[step], lane]
+    if len(values.table):
+        assert may_code and len(set(picks)) <= 256
+        read = values.table[read]
     assert read.tobytes() == pool[picks].tobytes()
+
+
+def test_a_constant_stencil_stores_little_more_than_its_varying_diagonal():
+    diagonal = np.random.default_rng(0).random(3200)
+    matrix = scipy.sparse.diags_array(
+        [-1, diagonal, -2], offsets=[-1, 0, 1], format="csr", shape=(3200, 3200)
+    )
+    values = packed_values.encode_values(encoded(matrix), matrix.indptr, matrix.data, True)
+    assert values.stored.shape == (100 + 2, 32)
+
+
+@pytest.mark.parametrize(("distinct", "stored_type"), [(1, "f8"), (256, "u1"), (257, "f8")])
+def test_few_distinct_values_become_codes_unless_steps_repeat(distinct, stored_type):
+    matrix = scipy.sparse.eye_array(6400, format="csr")
+    data = np.random.default_rng(0).integers(0, distinct, 6400).astype(float)
+    values = packed_values.encode_values(encoded(matrix), matrix.indptr, data, True)
+    assert values.stored.dtype == stored_type

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..._core.arrays import HostArray
 from ..._core.csr import Csr
 from ..._core.dtypes import NumpyType, real_part
-from ..._core.interface import Form, Options, Signature
+from ..._core.interface import Form, Options, Shape, Signature
 from ..._core.promotion import Types
 from .dense import assign
 from .sparsetools import routines
@@ -18,6 +18,8 @@ from .threads import WORK_PER_THREAD, map_blocks, row_blocks, share_rows, thread
 
 _PLAIN_ARRAYS = (np.ndarray, HostArray)
 _PANEL_BYTES = 2**17
+# Fewer multiplications go to SciPy, so that a small program never imports Numba.
+_LEAST_KERNEL_WORK = 100_000
 
 
 def _signature(matrix: NumpyType, compute: NumpyType) -> Signature:
@@ -28,6 +30,26 @@ def _signature(matrix: NumpyType, compute: NumpyType) -> Signature:
 
 def spmv_signature(matrix: NumpyType, x: NumpyType, types: Types, form: Form) -> Signature:
     return _signature(matrix, types.compute)
+
+
+class PlainVectors:
+    """Recognises the vectors that a product can use just as the caller gave them."""
+
+    def __init__(self, shape: Shape, dtype: NumpyType) -> None:
+        self._y_shape, self._x_shape, self._dtype = shape[:1], shape[1:], dtype
+
+    def output(self, x: Any, y: Any) -> NDArray[Any] | None:
+        """`y`, or a new vector if that is None. None if either needs checking or converting."""
+        if type(x) not in _PLAIN_ARRAYS or x.dtype != self._dtype or x.shape != self._x_shape:
+            return None
+        flags = x.flags
+        if not (flags.c_contiguous and flags.aligned):
+            return None
+        if y is None:
+            made = np.empty(self._y_shape, self._dtype)
+            return made if type(x) is np.ndarray else made.view(HostArray)
+        is_plain = type(y) in _PLAIN_ARRAYS and y.dtype == self._dtype and y.shape == self._y_shape
+        return y if is_plain and y.flags.carray and not np.may_share_memory(x, y) else None
 
 
 class RowProduct:
@@ -42,8 +64,8 @@ class RowProduct:
         self._conjugated &= matrix.dtype.kind == "c"
         self.signature = signature
         self.description = "CSR, stored transpose" if stores_transpose else "CSR"
-        self._y_length, x_length = matrix.shape[::-1] if form.transposed else matrix.shape
-        self._x_shape = (x_length,)
+        shape = matrix.shape[::-1] if form.transposed else matrix.shape
+        self._vectors = PlainVectors(shape, signature.x)
         self._arrays = self._matrix.arrays
         is_plain = signature.matrix == signature.x and signature.x.kind in "fc"
         is_small = matrix.nnz < 2 * WORK_PER_THREAD
@@ -52,44 +74,40 @@ class RowProduct:
 
     def try_fast(self, x: Any, y: Any, alpha: Any, beta: Any, stream: Any) -> Any:
         if not (
-            type(x) in _PLAIN_ARRAYS
+            self._has_fast_path
             and stream is None
             and type(alpha) is type(beta) is int
             and alpha == 1
             and beta == 0
-            and self._has_fast_path
-            and x.dtype == self.signature.x
-            and x.shape == self._x_shape
         ):
+            return None
+        result = self._vectors.output(x, y)
+        if result is None or (y is not None and np.may_share_memory(self._matrix.data, y)):
             return None
         self._matrix.follow()
-        if y is None:
-            y = np.empty(self._y_length, x.dtype)
-            y = y if type(x) is np.ndarray else y.view(HostArray)
-        elif not (
-            type(y) in _PLAIN_ARRAYS
-            and y.dtype == x.dtype
-            and y.shape == (self._y_length,)
-            and y.flags.carray
-            and not np.may_share_memory(x, y)
-            and not np.may_share_memory(self._matrix.data, y)
-        ):
-            return None
-        self._multiply(x, y)
-        return y
-
-    def _multiply(self, x: NDArray[Any], y: NDArray[Any]) -> None:
-        y.fill(0)
-        self._matvec(len(y), len(x), *self._arrays, x, y)
+        result.fill(0)
+        self._matvec(len(result), len(x), *self._arrays, x, result)
+        return result
 
     def run(self, x: NDArray[Any], y: NDArray[Any], alpha: complex, beta: complex) -> None:
         self._matrix.follow()
-        if x.ndim == 2 and not x.flags.c_contiguous:
+        if x.ndim == 2 and self._suits_kernel(x):
+            from .kernels.spmm import multiply
+
+            multiply(self._matrix, x, y, alpha, beta)
+        elif x.ndim == 2 and not x.flags.c_contiguous:
             self._run_by_columns(x, y, alpha, beta)
         elif self._transposed:
             self._scatter(x, y, alpha, beta)
         else:
             self._collect(x, y, alpha, beta)
+
+    def _suits_kernel(self, x: NDArray[Any]) -> bool:
+        nnz = self._matrix.nnz
+        if self._transposed or self._conjugated or x.dtype.kind not in "fc":
+            return False
+        # The kernel copies a column-major x, which only enough entries repay.
+        return nnz * x.shape[1] >= _LEAST_KERNEL_WORK and (x.flags.c_contiguous or nnz >= len(x))
 
     def _run_by_columns(
         self, x: NDArray[Any], y: NDArray[Any], alpha: complex, beta: complex

@@ -3,101 +3,90 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import itertools
 import time
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._core.csr import Csr
-from ..._core.interface import Form, Options, Signature
-from ..._core.locks import new_lock
-from ..._layouts.tuner import fastest
-from . import layouts
-from .dense import assign
+from ..._core.interface import Form, Options, Signature, VectorProduct
+from ..._layouts.tuner import Candidate, fastest
 from .products import RowProduct
 from .sparsetools import routines
-from .threads import share_rows
+from .threads import row_blocks
 
-Vector = NDArray[Any]
-
-_ROUND_ENTRIES, _MOST_REPEATS = 10**6, 20
-
-
-class CompiledProduct(RowProduct):
-    def use(self, layout: layouts.Layout) -> None:
-        self._layout, self._version, self._filling = layout, -1, new_lock()
-        self._offsets = self._matrix.pattern.indptr[layout.bounds]
-        self.description = self.description.replace("CSR", layout.description)
-
-    def _multiply(self, x: Vector, y: Vector) -> None:
-        if self._version != self._matrix.version:
-            with self._filling:
-                version = self._matrix.version
-                self._layout.fill()
-                self._version = version
-        multiply = self._layout.multiply
-        share_rows(lambda start, stop: multiply(start, stop, x, y), self._offsets, self._matrix.nnz)
-
-    def run(self, x: Vector, y: Vector, alpha: complex, beta: complex) -> None:
-        self._matrix.follow()
-        sums = y if alpha == 1 and not beta else np.empty_like(y)
-        self._multiply(x, sums)
-        if sums is not y:
-            assign(y, sums, alpha, beta)
+# With fewer, a product's time goes to the call, and nothing repays importing Numba.
+_LEAST_ENTRIES = 2000
+# A trial needs an x, which may be no larger than this, or than about the matrix.
+_FREE_COLUMNS = 2**17
+_ROUND_ENTRIES, _MOST_REPEATS = 2 * 10**6, 50
+# The check goes by blocks, so that its temporaries stay small.
+_BLOCK_ENTRIES = 2**18
 
 
 class _Trial:
-    rounds, margin = 4, 0.95
+    rounds, margin = 3, 0.97
 
     def __init__(self, matrix: Csr, reference: RowProduct) -> None:
-        (rows, columns), pattern, dtype = matrix.shape, matrix.pattern, reference.signature.x
+        (rows, columns), (indptr, indices, data) = matrix.shape, matrix.arrays
+        dtype = reference.signature.x
+        limits = np.finfo(dtype)
         self._repeats = min(_ROUND_ENTRIES // matrix.nnz, _MOST_REPEATS) + 1
-        self._x = np.random.default_rng(0).uniform(1, 2, columns).astype(dtype)
+        parts = np.random.default_rng(0).random(
+            columns * dtype.itemsize // limits.dtype.itemsize, limits.dtype
+        )
+        parts += 1
+        self._x = parts.view(dtype)
         self._y, self._expected = np.empty((2, rows), dtype)
         reference.run(self._x, self._expected, 1, 0)
-        limits = np.finfo(dtype)
-        size, operands = np.zeros(rows, limits.dtype), (abs(matrix.data), abs(self._x))
-        routines.csr_matvec(rows, columns, pattern.indptr, pattern.indices, *operands, size)
-        with np.errstate(all="ignore"):
-            self._allowed = 4 * np.diff(pattern.indptr) * (limits.eps * size + limits.tiny)
-        # Rows that may overflow say nothing.
-        self._counts = size < limits.max / 4
+        self._allowed = np.zeros(rows, limits.dtype)
+        blocks = row_blocks(indptr, matrix.nnz // _BLOCK_ENTRIES)
+        self._blocks = list(itertools.starmap(slice, blocks))
+        for start, stop in blocks:
+            offsets, size = indptr[start : stop + 1], self._allowed[start:stop]
+            entries = slice(offsets[0], offsets[-1])
+            with np.errstate(all="ignore"):
+                block = (offsets - offsets[0], indices[entries], abs(data[entries]))
+                # Any parts of x will do, since all lie between 1 and 2.
+                routines.csr_matvec(len(size), columns, *block, parts, size)
+                # Rows that may overflow say nothing.
+                size[~(size < limits.max / 16)] = np.inf
+                size[...] = 8 * np.diff(offsets) * (limits.eps * size + limits.tiny)
 
-    def is_right(self, product: RowProduct) -> bool:
+    def is_right(self, product: VectorProduct) -> bool:
         self._y.fill(np.nan)
         product.run(self._x, self._y, 1, 0)
-        with np.errstate(all="ignore"):
-            return bool((abs(self._y - self._expected) <= self._allowed)[self._counts].all())
+        for rows in self._blocks:
+            with np.errstate(all="ignore"):
+                error, allowed = abs(self._y[rows] - self._expected[rows]), self._allowed[rows]
+            if not ((error <= allowed) | np.isinf(allowed)).all():
+                return False
+        return True
 
-    def seconds(self, product: RowProduct) -> float:
-        start = time.perf_counter()
+    def seconds(self, product: VectorProduct) -> float:
+        """Of the quickest repeat, which other programs have disturbed least."""
+        marks = [time.perf_counter()]
         for _ in range(self._repeats):
             product.run(self._x, self._y, 1, 0)
-        return time.perf_counter() - start
+            marks.append(time.perf_counter())
+        return min(end - start for start, end in itertools.pairwise(marks))
 
 
-def _fastest(matrix: Csr, form: Form, signature: Signature, options: Options) -> RowProduct:
-    best = RowProduct(matrix, form, signature, options)
-    # The layouts compute no integers, and conjugate only through a stored transpose.
-    if signature.x.kind == "i" or (form.conjugated and not form.transposed):
-        return best
+def _fastest(matrix: Csr, form: Form, signature: Signature, options: Options) -> VectorProduct:
+    plain = RowProduct(matrix, form, signature, options)
+    columns = matrix.shape[not form.transposed]
+    is_vast = columns > 2 * matrix.nnz + _FREE_COLUMNS
+    if signature.x.kind == "i" or matrix.nnz < _LEAST_ENTRIES or is_vast:
+        return plain
+    from .kernels.tuned import candidates
+
     stored = matrix.variant(signature.matrix, form)
-
-    def build(make: Callable[[Csr], layouts.Layout | None]) -> RowProduct | None:
-        if (layout := make(stored)) is None:
-            return None
-        product = CompiledProduct(matrix, form, signature, options)
-        product.use(layout)
-        return product
-
-    rivals = (functools.partial(build, make) for make in layouts.CANDIDATES)
-    return fastest([lambda: best, *rivals], _Trial(stored, best))
+    first: list[Candidate[VectorProduct]] = [lambda: plain]
+    rivals = candidates(stored, signature, ", stored transpose" * form.transposed)
+    return fastest(itertools.chain(first, rivals), _Trial(stored, plain))
 
 
-def plan_spmv(matrix: Csr, form: Form, signature: Signature, options: Options) -> RowProduct:
+def plan_spmv(matrix: Csr, form: Form, signature: Signature, options: Options) -> VectorProduct:
     if options.tune:
         with contextlib.suppress(MemoryError):
             return _fastest(matrix, form, signature, options)

@@ -1,0 +1,82 @@
+"""Defines Numba functions whose bodies are LLVM instructions, and compiles the kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class Code:
+    """One use of an operation: its arguments, their Numba types, and where to emit it."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.context, self.builder, self.result = context, builder, signature.return_type
+        self.kinds, self.arguments = signature.args[0], cgutils.unpack_tuple(builder, arguments[0])
+
+    def integer(self, place: int) -> Any:
+        argument, kind = self.arguments[place], self.kinds[place]
+        return self.context.cast(self.builder, argument, kind, types.int64)
+
+    def address(self, place: int, index: Any, pointee: Any, count: int = 1) -> Any:
+        """Of `count` elements of an array argument, which NUMBA_BOUNDSCHECK=1 checks."""
+        context, builder = self.context, self.builder
+        array = context.make_array(self.kinds[place])(context, builder, self.arguments[place])
+        if context.enable_boundscheck and count:
+            for end in (index, builder.add(index, INT64(count - 1))):
+                cgutils.do_boundscheck(context, builder, end, array.nitems)
+        return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, arguments)
+
+
+def operation(result: Callable[..., Any]) -> Callable[[Callable[[Code], Any]], Any]:
+    """`result` names the arguments, and gives the result's type from theirs."""
+
+    def define(emit: Callable[[Code], Any]) -> Any:
+        def lower(context: Any, *rest: Any) -> Any:
+            value = emit(Code(context, *rest))
+            return context.get_dummy_value() if value is None else value
+
+        def typed(context: Any, *kinds: Any) -> Any:
+            return result(*kinds)(types.StarArgTuple.from_types(kinds)), lower
+
+        typed.__name__, typed.__doc__ = emit.__name__, emit.__doc__
+        return intrinsic(prefer_literal=True)(typed)
+
+    return define
+
+
+# Kernels allocate nothing, and threads would contend for the counts of references.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. It is cached as part of them."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:  # No folder can hold the cache.
+        return numba.njit(function, **_OPTIONS)
+
+
+def specialised(function: Any, *examples: Any) -> Callable[..., Any]:
+    """The kernel for arguments like these. Its calls skip Numba's look at their types.
+
+    So the caller must keep to those types, and to C-contiguous arrays.
+    """
+    entry: Callable[..., Any] = function.compile(tuple(map(numba.typeof, examples)))
+    return entry

@@ -1,0 +1,235 @@
+"""Vector instructions for Numba loops, which LLVM lowers for whatever processor it runs on.
+
+A pack is a fixed number of real or complex elements, held in registers. Arrays are C-contiguous,
+and indices count through all their elements.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from .codegen import INT32, INT64, Code, operation
+
+LINE_BYTES = 64
+
+
+class Pack(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any, lanes: int) -> None:
+        super().__init__(f"Pack({element}, {lanes})")
+        self.element, self.lanes = element, lanes
+        self.parts = 2 if isinstance(element, types.Complex) else 1
+        self.bits = element.bitwidth // self.parts
+        self.suffix = f"v{lanes * self.parts}f{self.bits}"
+
+    @property
+    def vector(self) -> Any:
+        """Real and imaginary parts alternate, as in memory."""
+        real = ir.DoubleType() if self.bits == 64 else ir.FloatType()
+        return ir.VectorType(real, self.lanes * self.parts)
+
+
+@register_model(Pack)
+class _PackModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, pack: Pack) -> None:
+        super().__init__(manager, pack, pack.vector)
+
+
+def _shuffle(code: Code, vector: Any, picks: Iterable[int], second: Any = None) -> Any:
+    order = list(picks)
+    second = vector if second is None else second
+    return code.builder.shuffle_vector(vector, second, ir.VectorType(INT32, len(order))(order))
+
+
+def _joined(code: Code, scalars: list[Any]) -> Any:
+    vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
+    for place, scalar in enumerate(scalars):
+        vector = code.builder.insert_element(vector, scalar, INT32(place))
+    return vector
+
+
+def _repeated(code: Code, parts: list[Any], lanes: int) -> Any:
+    return _shuffle(code, _joined(code, parts), list(range(len(parts))) * lanes)
+
+
+def _parts(code: Code, place: int) -> list[Any]:
+    number, is_complex = code.arguments[place], isinstance(code.kinds[place], types.Complex)
+    return list(cgutils.unpack_tuple(code.builder, number, 2)) if is_complex else [number]
+
+
+def _is_set(code: Code, pack: Pack, mask: Any) -> Any:
+    """Tests the bits in words as wide as the numbers, which is quick without mask registers too."""
+    builder, word, count = code.builder, ir.IntType(pack.bits), pack.vector.count
+    bits = ir.VectorType(word, count)([1 << place // pack.parts for place in range(count)])
+    masks = _repeated(code, [builder.trunc(mask, word)], count)
+    return builder.icmp_unsigned("==", builder.and_(masks, bits), bits)
+
+
+def _masked_address(code: Code, pack: Pack, place: int, start: Any, mask: Any) -> Any:
+    builder = code.builder
+    if code.context.enable_boundscheck:
+        with cgutils.for_range(builder, INT64(pack.lanes)) as lane:
+            is_used = builder.trunc(builder.lshr(mask, lane.index), ir.IntType(1))
+            with builder.if_then(is_used):
+                code.address(place, builder.add(start, lane.index), pack.vector)
+    return code.address(place, start, pack.vector, 0)
+
+
+def _gathered(code: Code, source: int, base: Any, offsets: int, start: Any) -> Any:
+    """By single loads, which beat gather instructions. Offsets are read 64 bits at a time."""
+    builder, pack, bits = code.builder, code.result, code.kinds[offsets].dtype.bitwidth
+    words, real = code.address(offsets, start, INT64, pack.lanes), pack.vector.element
+    origin, vector = code.address(source, base, real, 0), pack.vector(ir.Undefined)
+    for lane in range(pack.lanes):
+        index, shift = divmod(lane * bits, 64)
+        if not shift:
+            word = builder.load(builder.gep(words, [INT64(index)]), align=1)
+        offset = builder.and_(builder.lshr(word, INT64(shift)), INT64(2**bits - 1))
+        if code.context.enable_boundscheck:
+            code.address(source, builder.add(base, offset), real)
+        for part in range(pack.parts):
+            place = builder.add(builder.mul(offset, INT64(pack.parts)), INT64(part))
+            number = builder.load(builder.gep(origin, [place]))
+            vector = builder.insert_element(vector, number, INT32(lane * pack.parts + part))
+    return vector
+
+
+def _loaded(code: Code, place: int, start: Any) -> Any:
+    address = code.address(place, start, code.result.vector, code.result.lanes)
+    return code.builder.load(address, align=4)
+
+
+def _terms(code: Code, factors: Any, pack: Any) -> list[tuple[Any, Any]]:
+    """Pairs whose products add up to `factors * pack`.
+
+    Real factors scale each part alone, so that an infinite part does not turn the other to NaN.
+    """
+    count, places = pack.type.count, range(pack.type.count)
+    if code.result.parts == 1 or factors.type.count < count:
+        return [(_shuffle(code, factors, (p // code.result.parts for p in places)), pack)]
+    turned = (p - 1 if p % 2 else count + p + 1 for p in places)
+    times_i = _shuffle(code, pack, turned, code.builder.fneg(pack))
+    real, imaginary = (_shuffle(code, factors, (p & ~1 | part for p in places)) for part in (0, 1))
+    return [(real, pack), (imaginary, times_i)]
+
+
+@operation(lambda like, lanes: Pack(like.dtype, lanes.literal_value))
+def zeros(code: Code) -> Any:
+    return code.result.vector(None)
+
+
+@operation(lambda like, count: types.Array(like.dtype, 1, "C"))
+def on_stack(code: Code) -> Any:
+    """An array of a few elements, which lasts until the function returns."""
+    context, count = code.context, code.kinds[1].literal_value
+    element = context.get_data_type(code.result.dtype)
+    room = cgutils.alloca_once(code.builder, element, count)
+    room.align = LINE_BYTES
+    array, size = (
+        context.make_array(code.result)(context, code.builder),
+        context.get_abi_sizeof(element),
+    )
+    context.populate_array(
+        array, data=room, shape=[INT64(count)], strides=[INT64(size)], itemsize=size, meminfo=None
+    )
+    return array._getvalue()
+
+
+@operation(lambda like, number: Pack(number, like.lanes))
+def repeated(code: Code) -> Any:
+    return _repeated(code, _parts(code, 1), code.result.lanes)
+
+
+@operation(lambda like, array, start: Pack(array.dtype, like.lanes))
+def load(code: Code) -> Any:
+    return _loaded(code, 1, code.integer(2))
+
+
+@operation(lambda like, array, start, mask: Pack(array.dtype, like.lanes))
+def load_masked(code: Code) -> Any:
+    """Lanes outside the mask are zero, and may lie outside the array."""
+    pack, mask = code.result, code.integer(3)
+    address = _masked_address(code, pack, 1, code.integer(2), mask)
+    arguments = (address, INT32(4), _is_set(code, pack, mask), pack.vector(None))
+    return code.call(f"llvm.masked.load.{pack.suffix}.p0", pack.vector, *arguments)
+
+
+@operation(lambda like, array, base, offsets, start: Pack(array.dtype, like.lanes))
+def gather(code: Code) -> Any:
+    """`array[base + offsets[start + lane]]`, for unsigned offsets."""
+    return _gathered(code, 1, code.integer(2), 3, code.integer(4))
+
+
+@operation(lambda like, stored, table, start: Pack(table.dtype, like.lanes))
+def load_values(code: Code) -> Any:
+    """`stored` holds either the values, or their places in the table as bytes."""
+    start = code.integer(3)
+    if code.kinds[1].dtype != types.uint8:
+        return _loaded(code, 1, start)
+    if code.result.lanes > 1:
+        return _gathered(code, 2, INT64(0), 1, start)
+    place = code.builder.load(code.address(1, start, ir.IntType(8)))
+    return _loaded(code, 2, code.builder.zext(place, INT64))
+
+
+@operation(lambda array, start, pack: types.none)
+def store(code: Code) -> None:
+    pack = code.kinds[2]
+    address = code.address(0, code.integer(1), pack.vector, pack.lanes)
+    code.builder.store(code.arguments[2], address, align=4)
+
+
+@operation(lambda array, start, count: types.none)
+def prefetch(code: Code) -> None:
+    """Asks for a fixed count of elements, which may lie outside the array."""
+    first = code.address(0, code.integer(1), ir.IntType(8), 0)
+    size = code.kinds[2].literal_value * code.kinds[0].dtype.bitwidth // 8
+    for offset in range(0, size, LINE_BYTES):
+        address = code.builder.gep(first, [INT64(offset)])
+        code.call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
+
+
+@operation(lambda sums, factors, pack: sums)
+def add_product(code: Code) -> Any:
+    sums, name = code.arguments[0], f"llvm.fmuladd.{code.result.suffix}"
+    for term in _terms(code, *code.arguments[1:]):
+        sums = code.call(name, sums.type, *term, sums)
+    return sums
+
+
+@operation(lambda first, second: first)
+def add(code: Code) -> Any:
+    return code.builder.fadd(*code.arguments)
+
+
+@operation(lambda pack, factor: pack)
+def scaled(code: Code) -> Any:
+    """A complex factor without an imaginary part counts as real."""
+    builder, pack, parts = code.builder, code.arguments[0], _parts(code, 1)
+    products = []
+    for count in range(1, len(parts) + 1):
+        terms = _terms(code, _repeated(code, parts[:count], code.result.lanes), pack)
+        products.append(functools.reduce(builder.fadd, (builder.fmul(*term) for term in terms)))
+    if len(parts) == 1:
+        return products[0]
+    return builder.select(builder.fcmp_ordered("==", parts[1], parts[1].type(0)), *products)
+
+
+@operation(lambda mask, chosen, other: chosen)
+def select(code: Code) -> Any:
+    return code.builder.select(_is_set(code, code.result, code.integer(0)), *code.arguments[1:])
+
+
+@operation(lambda pack: pack)
+def add_neighbours(code: Code) -> Any:
+    """The first half of the lanes gets the sums of adjacent pairs, and the rest zero."""
+    (pack,), parts, nothing = code.arguments, code.result.parts, code.result.vector(None)
+    evens = [place + place // parts * parts for place in range(pack.type.count)]
+    halves = (_shuffle(code, pack, (p + side for p in evens), nothing) for side in (0, parts))
+    return code.builder.fadd(*halves)
