@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import importlib
-import importlib.metadata
-import os
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,6 +15,7 @@ import cusparse_py as cs
 from cusparse_py import bindings as b
 from cusparse_py import compat
 
+from .mkl import MklMatrix
 from .timing import elapsed
 
 SCIPY, MKL, CUPY = "SciPy", "MKL", "CuPy"
@@ -90,37 +89,11 @@ def _one_off(case: Case) -> Entry:
     return Entry(lambda: compat.csrmv(matrix, x, transa=case.op == "T"))
 
 
-class _MklDescriptor(ctypes.Structure):
-    _fields_ = (("type", ctypes.c_int), ("mode", ctypes.c_int), ("diag", ctypes.c_int))
-
-
 def _mkl(case: Case) -> Entry:
-    # Its threads would otherwise spin through the next contender's turn.
-    os.environ.setdefault("KMP_BLOCKTIME", "1ms")
-    files = importlib.metadata.files("mkl") or []
-    mkl = ctypes.CDLL(str(next(f for f in files if f.name.startswith("libmkl_rt.so")).locate()))
-
-    def call(name: str, *arguments: Any) -> None:
-        if status := getattr(mkl, f"mkl_sparse_{name}")(*arguments):
-            raise RuntimeError(f"mkl_sparse_{name} returned {status}")
-
-    matrix, (x, y), handle = case.matrix, case.vectors(), ctypes.c_void_p()
-    letter, scalar = ("d", ctypes.c_double) if x.dtype == np.float64 else ("s", ctypes.c_float)
-    general, operation = _MklDescriptor(20, 40, 50), 11 if case.op == "T" else 10
-    arrays = (matrix.indptr, matrix.indptr[1:], matrix.indices, matrix.data)
-    call(
-        f"{letter}_create_csr", ctypes.byref(handle), 0, *matrix.shape, *(a.ctypes for a in arrays)
-    )
-    case.cleanup.callback(call, "destroy", handle)
-    call("set_mv_hint", handle, operation, general, 100_000)
-    seconds = elapsed(case.device, lambda: call("optimize", handle))
-    arguments = (operation, scalar(1), handle, general, x.ctypes, scalar(0), y.ctypes)
-
-    def product() -> Any:
-        call(f"{letter}_mv", *arguments)
-        return y
-
-    return Entry(product, seconds)
+    matrix = MklMatrix(case.matrix)
+    case.cleanup.callback(matrix.close)
+    product = matrix.product(*case.vectors(), case.op)
+    return Entry(product, elapsed(case.device, matrix.optimize))
 
 
 def _cupy(case: Case) -> Entry:

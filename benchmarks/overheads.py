@@ -51,11 +51,11 @@ def host_microseconds() -> float:
     )
 
 
-def _traced(action: Callable[[], Any]) -> int:
+def peak_bytes(action: Callable[[], Any]) -> int:
     tracemalloc.start()
     try:
         action()
-        return tracemalloc.get_traced_memory()[1]
+        return tracemalloc.getpeak_bytes_memory()[1]
     finally:
         tracemalloc.stop()
 
@@ -66,7 +66,7 @@ def plan_memory_in_vectors() -> float:
     x, y = np.ones((2, matrix.shape[0]))
 
     def use(op: str) -> int:
-        return _traced(lambda: cs.SpMVPlan(matrix, op=op)(x, y))
+        return peak_bytes(lambda: cs.SpMVPlan(matrix, op=op)(x, y))
 
     return max(map(use, "NT")) / x.nbytes
 
@@ -79,7 +79,7 @@ def growth() -> tuple[float, float]:
 
     builders = {"small": builder(poisson(66, 3)), "large": builder(poisson(142, 3))}
     times = interleaved(CPU, builders)
-    memory = _traced(builders["large"]) / _traced(builders["small"])
+    memory = peak_bytes(builders["large"]) / peak_bytes(builders["small"])
     return times["large"].seconds / times["small"].seconds, memory
 
 
