@@ -39,16 +39,19 @@ def _numba() -> Any:
     return numba
 
 
+def jit(loop: Callable[..., Any], **options: Any) -> Any:
+    """Numba's own function object, for modules that import Numba anyway."""
+    numba = _numba()
+    with numba.core.compiler_lock.global_compiler_lock:
+        function = numba.njit(loop, nogil=True, error_model="numpy", **options)
+        # This fails where no folder can hold the cache. Numba has no public way to set one.
+        with contextlib.suppress(RuntimeError, OSError):
+            function._cache = _OptionalCache(numba.core.caching.FunctionCache(loop))
+    return function
+
+
 def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.cache
-    def dispatcher() -> Any:
-        numba = _numba()
-        with numba.core.compiler_lock.global_compiler_lock:
-            function = numba.njit(loop, nogil=True, error_model="numpy")
-            # This fails where no folder can hold the cache. Numba has no public way to set one.
-            with contextlib.suppress(RuntimeError, OSError):
-                function._cache = _OptionalCache(numba.core.caching.FunctionCache(loop))
-        return function
+    dispatcher = functools.cache(functools.partial(jit, loop, no_cfunc_wrapper=True))
 
     @functools.wraps(loop)
     def call(*arguments: Any) -> Any:

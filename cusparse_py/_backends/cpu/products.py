@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.arrays import HostArray
 from ..._core.csr import Csr
 from ..._core.dtypes import NumpyType, real_part
-from ..._core.interface import Form, Options, Shape, Signature
+from ..._core.interface import Form, Options, Signature
+from ..._core.locks import setting_up
 from ..._core.promotion import Types
 from .dense import assign
+from .plain_vectors import PlainVectors
 from .sparsetools import routines
 from .threads import WORK_PER_THREAD, map_blocks, row_blocks, share_rows, threads_for
 
-_PLAIN_ARRAYS = (np.ndarray, HostArray)
 _PANEL_BYTES = 2**17
 # Fewer multiplications go to SciPy, so that a small program never imports Numba.
 _LEAST_KERNEL_WORK = 100_000
@@ -30,26 +30,6 @@ def _signature(matrix: NumpyType, compute: NumpyType) -> Signature:
 
 def spmv_signature(matrix: NumpyType, x: NumpyType, types: Types, form: Form) -> Signature:
     return _signature(matrix, types.compute)
-
-
-class PlainVectors:
-    """Recognises the vectors that a product can use just as the caller gave them."""
-
-    def __init__(self, shape: Shape, dtype: NumpyType) -> None:
-        self._y_shape, self._x_shape, self._dtype = shape[:1], shape[1:], dtype
-
-    def output(self, x: Any, y: Any) -> NDArray[Any] | None:
-        """`y`, or a new vector if that is None. None if either needs checking or converting."""
-        if type(x) not in _PLAIN_ARRAYS or x.dtype != self._dtype or x.shape != self._x_shape:
-            return None
-        flags = x.flags
-        if not (flags.c_contiguous and flags.aligned):
-            return None
-        if y is None:
-            made = np.empty(self._y_shape, self._dtype)
-            return made if type(x) is np.ndarray else made.view(HostArray)
-        is_plain = type(y) in _PLAIN_ARRAYS and y.dtype == self._dtype and y.shape == self._y_shape
-        return y if is_plain and y.flags.carray and not np.may_share_memory(x, y) else None
 
 
 class RowProduct:
@@ -92,7 +72,8 @@ class RowProduct:
     def run(self, x: NDArray[Any], y: NDArray[Any], alpha: complex, beta: complex) -> None:
         self._matrix.follow()
         if x.ndim == 2 and self._suits_kernel(x):
-            from .kernels.spmm import multiply
+            with setting_up:
+                from .kernels.spmm import multiply
 
             multiply(self._matrix, x, y, alpha, beta)
         elif x.ndim == 2 and not x.flags.c_contiguous:

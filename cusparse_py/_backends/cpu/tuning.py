@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._core.csr import Csr
 from ..._core.interface import Form, Options, Signature, VectorProduct
+from ..._core.locks import setting_up
 from ..._layouts.tuner import Candidate, fastest
 from .products import RowProduct
 from .sparsetools import routines
@@ -78,7 +79,8 @@ def _fastest(matrix: Csr, form: Form, signature: Signature, options: Options) ->
     is_vast = columns > 2 * matrix.nnz + _FREE_COLUMNS
     if signature.x.kind == "i" or matrix.nnz < _LEAST_ENTRIES or is_vast:
         return plain
-    from .kernels.tuned import candidates
+    with setting_up:
+        from .kernels.tuned import candidates
 
     stored = matrix.variant(signature.matrix, form)
     first: list[Candidate[VectorProduct]] = [lambda: plain]

@@ -11,6 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ...._core.jit import jit
+
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -58,19 +60,17 @@ def operation(result: Callable[..., Any]) -> Callable[[Callable[[Code], Any]], A
 
 
 # Kernels allocate nothing, and threads would contend for the counts of references.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call. It is cached as part of them."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return numba.njit(function, error_model="numpy", **options)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    try:
-        return numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:  # No folder can hold the cache.
-        return numba.njit(function, **_OPTIONS)
+    return jit(function, **_OPTIONS)
 
 
 def specialised(function: Any, *examples: Any) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from ...._layouts import packed
 from ...._layouts.packed import Vector
 from ...._layouts.packed_values import tabulate
 from ...._layouts.tuner import Candidate
-from ..products import PlainVectors
+from ..plain_vectors import PlainVectors
 from .codegen import specialised
 from .crew import crew
 from .filled import Filled, Layout

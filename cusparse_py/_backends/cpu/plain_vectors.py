@@ -1,0 +1,34 @@
+"""The checks of a product's fast path."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._core.arrays import HostArray
+from ..._core.dtypes import NumpyType
+from ..._core.interface import Shape
+
+_PLAIN_ARRAYS = (np.ndarray, HostArray)
+
+
+class PlainVectors:
+    """Recognises the vectors that a product can use just as the caller gave them."""
+
+    def __init__(self, shape: Shape, dtype: NumpyType) -> None:
+        self._y_shape, self._x_shape, self._dtype = shape[:1], shape[1:], dtype
+
+    def output(self, x: Any, y: Any) -> NDArray[Any] | None:
+        """`y`, or a new vector if that is None. None if either needs checking or converting."""
+        if type(x) not in _PLAIN_ARRAYS or x.dtype != self._dtype or x.shape != self._x_shape:
+            return None
+        flags = x.flags
+        if not (flags.c_contiguous and flags.aligned):
+            return None
+        if y is None:
+            made = np.empty(self._y_shape, self._dtype)
+            return made if type(x) is np.ndarray else made.view(HostArray)
+        is_plain = type(y) in _PLAIN_ARRAYS and y.dtype == self._dtype and y.shape == self._y_shape
+        return y if is_plain and y.flags.carray and not np.may_share_memory(x, y) else None
