@@ -18,7 +18,7 @@ from cusparse_py import compat
 from .mkl import MklMatrix
 from .timing import elapsed
 
-SCIPY, MKL, CUPY = "SciPy", "MKL", "CuPy"
+SCIPY, MKL, CUPY, BARE = "SciPy", "MKL", "CuPy", "bare cuSPARSE"
 OPERATOR, PLAN, TUNED = "A @ x", "plan", "tuned plan"
 ONE_OFF, CUPY_ONE_OFF = "compat.csrmv", "cupyx.cusparse.spmv"
 
@@ -178,4 +178,4 @@ def contenders(device: cs.Device) -> dict[str, Callable[[Case], Entry]]:
     if device.index is None:
         return {SCIPY: _scipy, MKL: _mkl, **ours}
     peers = {CUPY: _cupy, CUPY_ONE_OFF: _cupy_one_off, "torch.sparse": _torch, "nvmath": _nvmath}
-    return {**peers, "bare cuSPARSE": _bare, **ours}
+    return {**peers, BARE: _bare, **ours}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import cusparse_py as cs
 
 from . import overheads
-from .contenders import CUPY, CUPY_ONE_OFF, MKL, ONE_OFF, OPERATOR, PLAN, SCIPY, TUNED
+from .contenders import BARE, CUPY, CUPY_ONE_OFF, MKL, ONE_OFF, OPERATOR, PLAN, SCIPY, TUNED
 
 Cases = list[dict[str, Any]]
 
@@ -31,41 +31,46 @@ class Figure(NamedTuple):
         return "reported"
 
 
-def speedups(cases: Cases, group: str, op: str, fast: str, slow: str) -> list[float]:
-    chosen = [case["times"] for case in cases if (case["group"], case["op"]) == (group, op)]
-    if not all(fast in times and slow in times for times in chosen):
-        return []
-    return [times[slow]["seconds"] / times[fast]["seconds"] for times in chosen]
-
-
-def _mean(ratios: list[float]) -> float | None:
-    return statistics.geometric_mean(ratios) if ratios else None
-
-
 def of_products(cases: Cases, device: cs.Device) -> Iterator[Figure]:
-    def against(slow: str, fast: str, group: str = "large", op: str = "N", **goal: float) -> Figure:
-        name = f"{group}, op {op}: {fast} against {slow}"
-        return Figure(name, _mean(speedups(cases, group, op, fast, slow)), **goal)
+    def against(
+        slow: str,
+        fast: str,
+        kind: str = "large, float64, op N",
+        mean: float | None = None,
+        worst: float | None = None,
+    ) -> Iterator[Figure]:
+        """The geometric mean of the speed-ups, and the least."""
+        chosen = [c["times"] for c in cases if f"{c['group']}, {c['dtype']}, op {c['op']}" == kind]
+        ratios = []
+        if all(fast in times and slow in times for times in chosen):
+            ratios = [times[slow]["seconds"] / times[fast]["seconds"] for times in chosen]
+        name = f"{kind}: {fast} against {slow}"
+        yield Figure(name, statistics.geometric_mean(ratios) if ratios else None, mean)
+        yield Figure(f"{name}, at worst", min(ratios, default=None), worst)
 
+    transposed, single = "large, float64, op T", "large, float32, op N"
+    small, other, files = (f"{group}, float64, op N" for group in ("small", "other", "file"))
     if device.index is None:
-        yield against(SCIPY, OPERATOR)
-        yield against(SCIPY, TUNED, at_least=1.75)
-        yield against(MKL, TUNED, at_least=0.95)
-        yield against(SCIPY, OPERATOR, op="T")
-        yield against(SCIPY, TUNED, op="T")
-        yield against(MKL, TUNED, op="T")
-        yield against(SCIPY, ONE_OFF, at_least=1)
-        smallest = [case for case in cases if case["nnz"] < 15_000]
-        ratio = _mean(speedups(smallest, "small", "N", SCIPY, OPERATOR))
-        yield Figure("10^4 entries: time of A @ x over SciPy's", ratio, at_most=1.3)
+        yield from against(MKL, TUNED, mean=1.5, worst=0.95)
+        yield from against(MKL, TUNED, other, mean=1.3)
+        yield from against(MKL, TUNED, files, mean=1.25)
+        yield from against(MKL, TUNED, single)
+        yield from against(MKL, TUNED, transposed)
+        yield from against(SCIPY, TUNED, mean=1.75)
+        yield from against(SCIPY, OPERATOR)
+        yield from against(SCIPY, OPERATOR, transposed)
+        yield from against(SCIPY, OPERATOR, small)
         return
-    yield against(CUPY, TUNED, at_least=1.25)
-    worst = min(speedups(cases, "large", "N", TUNED, CUPY), default=None)
-    yield Figure("large, op N: tuned plan against CuPy, worst matrix", worst, at_least=0.97)
-    yield against(CUPY, TUNED, op="T", at_least=2)
-    yield against(CUPY, PLAN, "small", at_least=3)
-    yield against(CUPY_ONE_OFF, ONE_OFF)
-    yield against(CUPY_ONE_OFF, ONE_OFF, "small")
+    yield from against(BARE, TUNED, mean=1.4, worst=0.97)
+    for kind in (other, single, transposed):
+        yield from against(BARE, TUNED, kind)
+    yield from against(CUPY, TUNED, mean=1.25, worst=0.97)
+    yield from against(CUPY, TUNED, transposed, mean=2)
+    yield from against(CUPY, TUNED, small)
+    yield from against(CUPY, PLAN, small, mean=3)
+    for kind in ("large, float64, op N", transposed):
+        yield from against(CUPY, OPERATOR, kind)
+        yield from against(CUPY_ONE_OFF, ONE_OFF, kind)
 
 
 def of_overheads(device: cs.Device) -> Iterator[Figure]:

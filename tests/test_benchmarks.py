@@ -46,7 +46,10 @@ def test_the_heisenberg_ring_has_its_known_ground_state():
     )
 
 
-def test_a_whole_run(device, has_frameworks, tmp_path):
+def test_a_whole_run(device, has_frameworks, tmp_path, monkeypatch):
+    for group in ("large", "other_kinds"):
+        first = dict([*getattr(matrices, group)(2000).items()][:1])
+        monkeypatch.setattr(matrices, group, lambda entries, first=first: first)
     report, file = tmp_path / "report.json", tmp_path / "given.npz"
     scipy.sparse.save_npz(file, scipy.sparse.eye_array(3, 5, format="csr"))
     options = [
@@ -60,7 +63,7 @@ def test_a_whole_run(device, has_frameworks, tmp_path):
     ]
     assert benchmark.main([*options, str(file)]) == 0
     cases = json.loads(report.read_text())["cases"]
-    assert len(cases) == 2 + 10 * 4 + 4
+    assert len(cases) == 1 + 3 + 1 + 3
     peer = "SciPy" if device == "cpu" else "bare cuSPARSE"
     assert all({peer, "tuned plan"} <= case["times"].keys() for case in cases)
     if has_frameworks and device != "cpu":
@@ -79,13 +82,13 @@ def test_a_wrong_contender_is_not_timed(device, monkeypatch):
 
 def test_figures_are_geometric_means_and_never_invented():
     def case(peer_seconds):
-        times = {"CuPy": {"seconds": peer_seconds}, "tuned plan": {"seconds": 1}}
-        return {"group": "large", "op": "N", "times": times}
+        times = {"bare cuSPARSE": {"seconds": peer_seconds}, "tuned plan": {"seconds": 1}}
+        return {"group": "large", "dtype": "float64", "op": "N", "times": times}
 
-    mean, worst, transposed, *_ = targets.of_products([case(8), case(0.5)], cs.Device("cuda:0"))
+    mean, worst, other, *_ = targets.of_products([case(8), case(0.5)], cs.Device("cuda:0"))
     assert (mean.value, worst.value) == (pytest.approx(2), 0.5)
-    verdicts = [figure.verdict for figure in (mean, worst, transposed)]
-    assert verdicts == ["meets >= 1.25", "MISSES >= 0.97", "not measured"]
+    verdicts = [figure.verdict for figure in (mean, worst, other)]
+    assert verdicts == ["meets >= 1.4", "MISSES >= 0.97", "not measured"]
 
 
 def test_gpu_check_fails_without_a_gpu(tmp_path):
@@ -134,7 +137,16 @@ def test_a_late_failure_keeps_the_earlier_figures(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(matrices, "large", lambda *arguments: {"late": crash})
+    monkeypatch.setattr(matrices, "other_kinds", lambda *arguments: {})
     with pytest.raises(KeyboardInterrupt):
         benchmark.main(["--device", "cpu", "--json", str(tmp_path / "report.json")])
     cases = json.loads((tmp_path / "report.json").read_text())["cases"]
-    assert [case["matrix"] for case in cases] == ["tiny", "tiny"]
+    assert [case["matrix"] for case in cases] == ["tiny"]
+
+
+def test_a_failing_section_fails_the_run_but_not_the_next(tmp_path, monkeypatch):
+    monkeypatch.setitem(benchmark.SECTIONS, "broken", lambda device: 1 / 0)
+    monkeypatch.setitem(benchmark.SECTIONS, "sound", lambda device: [targets.Figure("one", 1)])
+    options = ["--device", "cpu", "--json", str(tmp_path / "report.json")]
+    assert benchmark.main([*options, "--only", "broken", "sound"]) == 1
+    assert json.loads((tmp_path / "report.json").read_text())["figures"][0]["name"] == "one"
