@@ -98,6 +98,16 @@ def test_a_library_that_reads_y_at_beta_zero(sim):
         assert_close(cs.sddmm(matrix * np.nan, A_DENSE, np.eye(2)), A_DENSE)
 
 
+@pytest.mark.parametrize("shape", [(2,), (2, 3)])
+def test_beta_zero_clears_y_once(sim, shape):
+    matrix, product = cs.SparseMatrix(A_DENSE), cs.spmv if len(shape) == 1 else cs.spmm
+    x, y = cs.to_device(np.ones(shape)), cs.to_device(np.full(shape, np.nan))
+    with sim.measuring() as costs:
+        product(matrix, x, y)
+    assert costs.output_passes == 1
+    assert (y.numpy() == 3).all()
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_spmm_copies_nothing_and_reuses_its_analysis(sim, order):
     matrix = cs.SparseMatrix(A_DENSE)

@@ -13,13 +13,11 @@ from ..._runtime import check, prepare
 from ...bindings.enums import Operation
 from . import descriptors
 from .descriptors import Scalar
-from .device.driver import cu, fail
 from .device.memory import Memory
 from .device.streams import Stream
 from .device.work import current
 from .layouts import Layout
-
-_set_bytes = cu.cuMemsetD8Async
+from .scaling import clear
 
 
 class CusparseKernel:
@@ -82,11 +80,10 @@ class CusparseKernel:
             self._y_address = y
         if alpha != self._alpha.value:
             self._alpha.set(alpha)
+        if not beta and self.clears_output:
+            clear(y, self._y_bytes, stream)
+            beta = 1  # With which cuSPARSE makes no pass of its own over y.
         if beta != self._beta.value:
             self._beta.set(beta)
-        if not beta and self.clears_output:
-            (status,) = _set_bytes(y, 0, self._y_bytes, stream.raw)
-            if status:
-                raise fail(status, "cuMemsetD8Async")
         if status := self._multiply():
             check(status, "cusparseSpMV")

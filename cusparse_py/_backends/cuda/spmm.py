@@ -88,6 +88,7 @@ class CusparseSpmm:
             pieces.append((self._analyses.get(key, _Analysis, *arguments), piece))
         if not beta:
             fill_bytes(y, 0)
+            beta = 1  # With which cuSPARSE makes no pass of its own over y.
         for analysis, piece in pieces:
             analysis.run(*piece, alpha, beta)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .. import host
+from .. import costs, host
 from ..dispatch import handlers
 from ..driver.streams import submit
 from ..errors import require
@@ -150,8 +150,8 @@ class _SpMV(_Product):
         self.size = 0
         if matrix.format == "CSR":
             self.size = 8 * (algorithm + operation + 1) + matrix.nnz // 16
-        costs = settings.spmv_costs
-        self.milliseconds = costs[self.variant] * (1 if operation == N else costs["TRANSPOSED"])
+        times = settings.spmv_costs
+        self.milliseconds = times[self.variant] * (1 if operation == N else times["TRANSPOSED"])
 
     def _check_types(self, types):
         check_types(_SPMV_TYPES, *types)
@@ -181,6 +181,7 @@ class _SpMV(_Product):
         product = matrix @ widen(self.x.view(task.read, "x"), self.compute)
         if self.variant in settings.wrong_spmv:
             product[-1:] += 1 + 2 * np.abs(product).max(initial=0)
+        costs.add("output_passes", self.beta != 1 or not versions.has("SpMV that skips beta = 1"))
         self.accumulate(self.y.view(task.write, "y"), product)
 
 
@@ -233,6 +234,7 @@ class _SpMM(_Product):
         )
         matrix = self.sparse_operator(task, pattern, self.op_a, repeatable)
         b = operate(widen(self.b.view(task.read, "B"), self.compute), self.op_b)
+        costs.add("output_passes", self.beta != 1)
         self.accumulate(self.c.view(task.write, "C"), matrix @ b)
 
 

@@ -19,6 +19,7 @@ ARRIVALS = {
     "SpGEMM with 64-bit indices": (12, 6, 2),
     "workspaces without 16-byte alignment": (12, 6, 2),
     "BSR SpMV": (12, 6, 3),
+    "SpMV that skips beta = 1": (12, 6, 3),
     "operands with no rows, columns or entries": (12, 6, 3),
     "repeatable SpMM CSR_ALG3": (12, 7, 2),
     "SpMV of a float32 matrix and float64 vectors": (12, 8, 1),

@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 
-from .. import host
+from .. import costs, host
 from ..dispatch import entry
 from ..errors import Refusal, require
 from ..memory import POISON, Allocation, heap
@@ -188,6 +188,7 @@ def cuMemcpyDtoDAsync(destination, source, size, stream_handle):
 @entry
 def cuMemsetD8Async(destination, value, size, stream_handle):
     def fill(task):
+        costs.add("output_passes")
         task.write(destination, size, np.uint8, "the destination")[:] = value
 
     streams.submit(_transfer_stream(stream_handle), fill)
