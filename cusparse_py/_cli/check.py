@@ -49,6 +49,10 @@ class _Problem:
         result = spmv(self.A, self.put(self.x), self.put(self.x), alpha=2, beta=-1, op=op)
         return result, 2 * (self.under(op) @ self.x) - self.x
 
+    def tall_product(self) -> Pair:
+        dense, x = self.dense(3000, 3), self.dense(3000)
+        return SparseMatrix(dense, device=self.A.device).H @ self.put(x), x @ dense.conj()
+
     def planned(self, op: str, **options: bool) -> Pair:
         plan = SpMVPlan(self.A, op=op, **options)
         return plan(self.put(self.x), self.put(self.x * np.nan)), self.under(op) @ self.x
@@ -94,6 +98,7 @@ _CHECKS: dict[str, Callable[[_Problem], Pair]] = {
     "spmv N": lambda p: p.product("N"),
     "spmv T": lambda p: p.product("T"),
     "spmv C": lambda p: p.product("C"),
+    "spmv C, tall": _Problem.tall_product,
     "tuned plan N": lambda p: p.planned("N", tune=True),
     "tuned plan C": lambda p: p.planned("C", tune=True),
     "deterministic plan": lambda p: p.planned("T", deterministic=True),

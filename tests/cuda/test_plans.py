@@ -29,9 +29,15 @@ def library_calls(made):
     return {name: count for name, count in made.items() if name.startswith("cusparse")}
 
 
+@pytest.fixture
+def newest(sim):
+    with s.posing(sim, s.VERSIONS[-1]):
+        yield
+
+
 @pytest.mark.parametrize("op", "NTC")
 @pytest.mark.parametrize("kind", ["plan", "spmv", "foreign"])
-def test_a_repeated_product_is_one_call(sim, op, kind):
+def test_a_repeated_product_is_one_call(sim, newest, op, kind):
     matrix, stream = cs.SparseMatrix(A_DENSE * 1j), Stream()
     make = (lambda values: InterfaceArray(values, stream)) if kind == "foreign" else cs.to_device
     x, other, y = (make(np.full(2, value, complex)) for value in (1, 2, 0))
@@ -67,14 +73,14 @@ def test_the_operator_sets_up_once(sim, version):
     assert made["cusparseSpMV_preprocess"] == (version >= (12, 3, 0))
 
 
-@pytest.mark.parametrize(("version", "transposes"), [((12, 8, 1), 1), ((12, 8, 2), 0)])
-def test_transposed_spmv_is_avoided_where_it_has_a_fault(sim, version, transposes):
+@pytest.mark.parametrize(("version", "library_products"), [((12, 8, 1), 0), ((12, 8, 2), 3)])
+def test_transposed_spmv_is_avoided_where_it_has_a_fault(sim, version, library_products):
     with s.posing(sim, version), counting(sim) as made:
         matrix = cs.SparseMatrix(A_DENSE * 1j)
         assert (matrix.T @ np.ones(2)).tolist() == [1j, 5j]
         assert (matrix.H @ np.ones(2)).tolist() == [-1j, -5j]
         assert (cs.SparseMatrix(A_DENSE).H @ np.ones(2)).tolist() == [1, 5]
-    assert made["cusparseCsr2cscEx2"] == 2 * transposes
+    assert (made["cusparseSpMV"], made["cusparseCsr2cscEx2"]) == (library_products, 0)
 
 
 def test_an_untuned_plan_adds_only_its_workspace(sim):

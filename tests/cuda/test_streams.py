@@ -7,6 +7,7 @@ import pytest
 from cuda.bindings import driver
 
 import cusparse_py as cs
+from cusparse_py._backends.cuda import planning
 from cusparse_py._backends.cuda.device.streams import Holder
 from tests.simulator.producer import DLPackArray, InterfaceArray, Stream, checked
 from tests.support import A_DENSE, assert_close
@@ -147,6 +148,14 @@ def capturing(stream, graphs):
         checked(driver.cuGraphDestroy(graph))
 
 
+def replay(graph, stream):
+    """Once, and for the last time."""
+    checked(driver.cuCtxSynchronize())
+    checked(driver.cuGraphLaunch(graph, stream.handle))
+    stream.synchronize()
+    checked(driver.cuGraphExecDestroy(graph))
+
+
 @pytest.mark.parametrize("op", "NT")
 @pytest.mark.parametrize("is_foreign", [False, True])
 def test_a_graph_replays_a_plan_with_new_values(A, op, is_foreign):
@@ -169,6 +178,21 @@ def test_a_graph_replays_a_plan_with_new_values(A, op, is_foreign):
     assert y.numpy().tolist() == ([66, 66] if op == "N" else [22, 110])
 
 
+@pytest.mark.parametrize("beta", [0, 2])
+def test_a_graph_replays_the_scatter_kernel(A, monkeypatch, beta):
+    monkeypatch.setattr(planning, "has", lambda feature: False)
+    stream, graphs = Stream(), []
+    plan = cs.SpMVPlan(A, op="T", stream=stream)
+    assert "scatter" in repr(plan)
+    x, y, other = (cs.to_device([1.0, 1]) for _ in range(3))
+    with capturing(stream, graphs):
+        plan(x, y, beta=beta)
+    plan(x, other, alpha=5, beta=3)  # The graph keeps its own arguments.
+    A.set_values([10, 20, 30])
+    replay(graphs[0], stream)
+    assert y.numpy().tolist() == [10 + beta, 50 + beta]
+
+
 @pytest.mark.parametrize(("cheapest", "name"), [("SELL", "sliced ELL"), ("BSR", "BSR")])
 def test_a_graph_replays_a_rearranged_layout_with_new_values(sim, cheapest, name):
     matrix, stream, graphs = cs.SparseMatrix(np.ones((32, 2))), Stream(), []
@@ -179,10 +203,7 @@ def test_a_graph_replays_a_rearranged_layout_with_new_values(sim, cheapest, name
     with capturing(stream, graphs):
         plan(x, y)
     matrix.set_values(np.full(64, 5))
-    checked(driver.cuCtxSynchronize())
-    checked(driver.cuGraphLaunch(graphs[0], stream.handle))
-    stream.synchronize()
-    checked(driver.cuGraphExecDestroy(graphs[0]))
+    replay(graphs[0], stream)
     assert y.numpy().tolist() == [10] * 32
 
 

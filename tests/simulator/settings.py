@@ -23,6 +23,7 @@ class Settings:
             "BSR_ROW": 1.1,
             "BSR_COL": 1.1,
             "PACKED": 1.1,
+            "SCATTER": 3.0,
             "TRANSPOSED": 3.0,
         }
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ... import bindings as b
 from ..._core.csr import Csr, index_type_for
@@ -13,7 +13,7 @@ from ..._core.interface import Form, Options, Signature
 from ..._core.promotion import Types
 from ..._layouts.tuner import Candidate, fastest
 from ...bindings.enums import Direction, Operation
-from . import packed
+from . import packed, scatter
 from .cusparse_spmv import CusparseKernel
 from .dense import empty
 from .device.versions import Feature, has
@@ -52,9 +52,13 @@ class _Choices:
     def __init__(self, matrix: Csr, form: Form, signature: Signature, options: Options) -> None:
         self._matrix, self._form = matrix, form
         self._signature, self._deterministic = signature, options.deterministic
-        self._transposes_in_place = (
-            form.transposed and not options.deterministic and has(Feature.SOUND_TRANSPOSED_SPMV)
-        )
+        # Products that transpose in place, the preferred one first. None of them is repeatable.
+        self._in_place: list[Callable[[_Choices], GpuSpmv]] = []
+        if form.transposed and not options.deterministic:
+            if has(Feature.SOUND_TRANSPOSED_SPMV):
+                self._in_place.append(_Choices._transposed_csr)
+            if current().context.capability >= scatter.LEAST_CAPABILITY:
+                self._in_place.append(_Choices._scatter)
 
     def stored(self) -> Csr:
         return self._matrix.variant(self._signature.matrix, self._form)
@@ -71,8 +75,16 @@ class _Choices:
         return self._product(layout, f"CSR_ALG1{note}", b.CUSPARSE_SPMV_CSR_ALG1)
 
     def default(self) -> GpuSpmv:
-        if not self._transposes_in_place:
-            return self._csr(CsrLayout(self.stored()), self._deterministic)
+        if self._in_place:
+            return self._in_place[0](self)
+        return self._csr(CsrLayout(self.stored()), self._deterministic)
+
+    def _scatter(self) -> GpuSpmv:
+        matrix = self._matrix.variant(self._signature.matrix)
+        kernel = scatter.ScatterKernel(matrix, self._form.conjugated)
+        return GpuSpmv(self._matrix, kernel, self._signature)
+
+    def _transposed_csr(self) -> GpuSpmv:
         layout = CsrLayout(self._matrix.variant(self._signature.matrix))
         operation = operation_for(self._form, self._signature.matrix)
         algorithm = b.CUSPARSE_SPMV_CSR_ALG1
@@ -89,8 +101,7 @@ class _Choices:
 
     def _candidates(self, stored: Csr) -> Iterator[Candidate[GpuSpmv]]:
         """Those that need the least memory come first, and win ties."""
-        if self._transposes_in_place:
-            yield self.default
+        yield from (functools.partial(build, self) for build in self._in_place)
         algorithms = (True,) if self._deterministic else (False, True)
         for repeatable in algorithms:
             yield functools.partial(self._csr, CsrLayout(stored), repeatable)

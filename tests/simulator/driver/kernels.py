@@ -21,7 +21,7 @@ from .devices import COMPUTE_CAPABILITY, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK
 from .enums import Result
 
 # Those whose simulated time a test can set.
-_SPMV_KERNELS = {"multiply_slices": "PACKED"}
+_SPMV_KERNELS = {"scatter_spmv": "SCATTER", "multiply_slices": "PACKED"}
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
 _ARCHITECTURE = 10 * COMPUTE_CAPABILITY[0] + COMPUTE_CAPABILITY[1]
