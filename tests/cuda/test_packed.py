@@ -11,8 +11,8 @@ from hypothesis import given, settings
 import cusparse_py as cs
 from cusparse_py._backends.cuda import packed, planning
 from cusparse_py._backends.cuda.device import compiler
+from cusparse_py._backends.cuda.packed_values import CODED, PER_STEP, RAW
 from cusparse_py._layouts.packed import DIAGONAL, NARROW, WIDE, Choice
-from cusparse_py._layouts.packed_values import CODED, PER_STEP, RAW
 from tests import support as s
 from tests.cuda.test_streams import capturing
 from tests.layouts.support import choices, patterns

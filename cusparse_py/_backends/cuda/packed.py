@@ -14,7 +14,6 @@ from ..._core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, Nump
 from ..._core.interface import Signature
 from ..._core.promotion import as_scalar
 from ..._layouts import packed
-from ..._layouts.packed_values import PER_STEP, RAW
 from ..._layouts.tuner import Candidate
 from .. import cpu
 from . import packed_values
@@ -25,7 +24,7 @@ from .device.memory import Memory
 from .device.streams import Stream
 from .device.work import current
 from .kernels import source
-from .packed_values import GpuStructure, GpuValues, address_or_null, blocks_of_warps
+from .packed_values import PER_STEP, RAW, GpuStructure, GpuValues, address_or_null, blocks_of_warps
 from .spmv import GpuSpmv
 
 _C_TYPES = {FLOAT32: "float", FLOAT64: "double", COMPLEX64: "float2", COMPLEX128: "double2"}

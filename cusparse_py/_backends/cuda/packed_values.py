@@ -10,15 +10,16 @@ from ..._core.arrays import GpuArray
 from ..._core.csr import Csr, zeros
 from ..._core.dtypes import INT64
 from ..._layouts.packed import LANES
-from ..._layouts.packed_values import CODED, PER_STEP, RAW, TABLE_SIZE
 from .dense import empty, to_host
 from .device.compiler import Source
 from .device.launch import THREADS, Launch, launch
 from .device.work import current
 from .kernels import reading, source
 
+# One value for each step; 8-bit codes into a table, [step][lane]; the values, [step][lane].
+PER_STEP, CODED, RAW = range(3)
 # As in packed_values.cu.
-_HASH_PLACES = 2**11
+TABLE_SIZE, _HASH_PLACES = 256, 2**11
 
 
 class GpuStructure(NamedTuple):
