@@ -112,6 +112,10 @@ class Simulator:
         """Refuse any allocation that would take `bytes_in_use` above `nbytes`."""
         return _setting("memory_limit", nbytes)
 
+    def overflowing(self, name, size):
+        """Overflow from this many `product_entries` or `tridiagonal_unknowns` on."""
+        return _setting(name, size)
+
     def without_memory_pools(self):
         return _setting("memory_pools", False)
 

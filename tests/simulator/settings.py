@@ -11,6 +11,9 @@ class Settings:
         read_macro("cusparse.h", f"CUSPARSE_VER_{part}") for part in ("MAJOR", "MINOR", "PATCH")
     )
     memory_limit: int | None = None
+    # From these sizes on, some routines overflow.
+    product_entries: int = 2**31 - 2**23
+    tridiagonal_unknowns: int = 45_000_000
     memory_pools: bool = True
     zero_beta_reads_output: bool = False
     wrong_spmv: frozenset = frozenset()

@@ -36,11 +36,11 @@ class CsrLayout:
 
     def __init__(self, matrix: Csr, pattern: Pattern | None = None) -> None:
         self.follow = matrix.follow
-        self._matrix = Csr(pattern or matrix.pattern, matrix.data)
-        self.nbytes = sum(array.nbytes for array in self._matrix.arrays)
+        self.matrix = Csr(pattern or matrix.pattern, matrix.data)
+        self.nbytes = sum(array.nbytes for array in self.matrix.arrays)
 
     def describe(self) -> Descriptor:
-        return descriptors.csr(self._matrix)
+        return descriptors.csr(self.matrix)
 
 
 class _Rearranged:

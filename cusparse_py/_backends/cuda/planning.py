@@ -19,6 +19,7 @@ from .dense import empty
 from .device.versions import Feature, has
 from .device.work import current
 from .layouts import BsrLayout, CsrLayout, Layout, SlicedEllLayout, block_size
+from .splitting import SplitKernel, must_split
 from .spmv import GpuSpmv
 from .tuning import GpuTrial
 
@@ -66,8 +67,13 @@ class _Choices:
     def _product(self, layout: Layout, name: str, algorithm: b.cusparseSpMVAlg_t) -> GpuSpmv:
         name += ", stored transpose" if self._form.transposed else ""
         name += f", {layout.nbytes / self._matrix.nnz:.1f} bytes per entry"
-        kernel = CusparseKernel(layout, Operation.N, algorithm, self._signature, name)
-        return GpuSpmv(self._matrix, kernel, self._signature)
+
+        def kernel(part: Layout) -> CusparseKernel:
+            return CusparseKernel(part, Operation.N, algorithm, self._signature, name)
+
+        if isinstance(layout, CsrLayout) and must_split(layout.matrix):
+            return GpuSpmv(self._matrix, SplitKernel(layout, kernel), self._signature)
+        return GpuSpmv(self._matrix, kernel(layout), self._signature)
 
     def _csr(self, layout: Layout, repeatable: bool, note: str = "") -> GpuSpmv:
         if repeatable:

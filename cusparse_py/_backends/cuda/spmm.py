@@ -12,11 +12,12 @@ from ..._core.dtypes import NumpyType, cuda_type
 from ..._core.interface import Form, Options, Signature
 from ...bindings.enums import Operation
 from . import descriptors
-from .dense import fill_bytes
+from .dense import assign
 from .descriptors import Scalar
 from .device.work import current
 from .planning import operation_for
 from .recent import Recent
+from .splitting import must_split, split
 
 # Versions before CUDA 13.2 fail past 1,048,560 columns. A power of two keeps each piece aligned.
 MOST_COLUMNS = 2**19
@@ -74,20 +75,25 @@ class CusparseSpmm:
         self._matrix = matrix.variant(dtype, Form() if form.transposed else form)
         self._operation = operation_for(form, dtype) if form.transposed else Operation.N
         self._analyse = not options.one_off
-        self._analyses: Recent[_Analysis] = Recent()
+        parts = split(self._matrix) if must_split(matrix) else [(slice(None), self._matrix)]
+        self._parts = [(rows, part, Recent[_Analysis]()) for rows, part in parts]
 
     def run(self, x: GpuArray, y: GpuArray, alpha: complex, beta: complex) -> None:
         self._matrix.follow()
         orders, pieces = (order_of(x), order_of(y)), []
         # No piece is a single column, whose leading dimension cuSPARSE would ignore.
         starts = range(0, x.shape[1] - 1, MOST_COLUMNS)
-        for start, stop in itertools.pairwise([*starts, x.shape[1]]):
-            piece = (x[:, start:stop], y[:, start:stop])
-            key = (piece[0].shape, x.strides, y.strides, orders)
-            arguments = (self._matrix, self._operation, piece, orders, self._analyse)
-            pieces.append((self._analyses.get(key, _Analysis, *arguments), piece))
-        if not beta:
-            fill_bytes(y, 0)
+        for rows, matrix, analyses in self._parts:
+            x_rows, y_rows = (
+                (slice(None), rows) if self._operation == Operation.N else (rows, slice(None))
+            )
+            for start, stop in itertools.pairwise([*starts, x.shape[1]]):
+                piece = (x[x_rows, start:stop], y[y_rows, start:stop])
+                key = (piece[0].shape, x.strides, y.strides, orders)
+                arguments = (matrix, self._operation, piece, orders, self._analyse)
+                pieces.append((analyses.get(key, _Analysis, *arguments), piece))
+        if not beta or (beta != 1 and len(self._parts) > 1):
+            assign(y, y, 0, beta)
             beta = 1  # With which cuSPARSE makes no pass of its own over y.
         for analysis, piece in pieces:
             analysis.run(*piece, alpha, beta)

@@ -78,6 +78,11 @@ def _check_shapes(left, right, output):
     versions.need("operands with no rows, columns or entries", 0 in (*left, *right))
 
 
+def _check_entries(matrix):
+    is_huge = matrix.format == "CSR" and matrix.nnz >= settings.product_entries
+    versions.avoid("CSR SpMV and column-major SpMM fail from about 2^31 entries", is_huge)
+
+
 def _check_blocks(matrix, operation):
     height, width = matrix.block_shape
     require_support(operation == N, "BSR takes NON_TRANSPOSE only")
@@ -141,6 +146,7 @@ class _SpMV(_Product):
         self._check_types(types)
         _check_shapes(operated_shape(matrix, operation), self.x.shape, self.y.shape)
         matrix.require_entries()
+        _check_entries(matrix)
         self.variant = algorithm.name if matrix.format == "CSR" else matrix.format
         if matrix.format == "BSR":
             versions.need("BSR SpMV")
@@ -206,6 +212,8 @@ class _SpMM(_Product):
         self.size = 0 if a.nnz <= 4 else 8 * self.algorithm + a.nnz // 16 + self.c.shape[1]
 
     def _check_csr(self, is_mixed):
+        if self.c.order == Order.COL:
+            _check_entries(self.sparse)
         versions.avoid("mixed-precision CSR SpMM is wrong", is_mixed)
         versions.avoid("CSR SpMM fails beyond 1,048,560 columns", self.c.shape[1] > 1_048_560)
         is_strided = self.c.order == Order.ROW and self.c.shape[1] == 1 < self.c.leading

@@ -36,6 +36,7 @@ DEFECTS = {
     "mixed-precision CSR SpMM is wrong": (_ALWAYS, (12, 7, 3)),
     "mixed-precision SELL SpMV is wrong": (_ALWAYS, (12, 8, 2)),
     "CSR SpMM fails beyond 1,048,560 columns": (_ALWAYS, (12, 7, 4)),
+    "CSR SpMV and column-major SpMM fail from about 2^31 entries": (_ALWAYS, (12, 8, 0)),
     "Csr2cscEx2 corrupts values with base 1": ((12, 0, 0), (12, 1, 0)),
     "out-of-place single-precision SpSV fails": (_ALWAYS, (12, 3, 0)),
 }

@@ -10,6 +10,13 @@ import enum
 
 from .... import _runtime
 
+# The most that one call may take. Without HUGE_PRODUCTS, a product of more entries is split.
+MOST_PRODUCT_ENTRIES = 2**31 - 2**24
+# gtsv2's workspace size wraps around from 45 million unknowns, and the solve then overruns it.
+MOST_TRIDIAGONAL_UNKNOWNS = 2**25
+# csrilu02 and csric02 give the size of their workspace, 12 bytes a row, as an int.
+MOST_FACTORED_ROWS = 178_000_000
+
 
 class Feature(enum.Enum):
     SPARSE_LIBRARY = (12, 0, 0), "CUDA 12.0: the generic API as this package calls it"
@@ -17,6 +24,7 @@ class Feature(enum.Enum):
     SOUND_SOLVER_UPDATE = (12, 2, 0), "CUDA 12.3.1: other users of updateMatrix avoid earlier ones"
     BSR_SPMV = (12, 6, 3), "CUDA 13.0.1"
     SOUND_MIXED_SPMV = (12, 6, 3), "CUDA 13.0.1: mixed precision was wrong or inaccurate before"
+    HUGE_PRODUCTS = (12, 8, 0), "CUDA 13.3: SpMV and SpMM failed from about 2**31 entries before"
     SOUND_TRANSPOSED_SPMV = (12, 8, 2), "CUDA 13.3.1: a rare fault before, on unpublished inputs"
 
 
