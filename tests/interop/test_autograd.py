@@ -30,7 +30,9 @@ def leaf(torch_device):
 
 def passes_checks(function, *inputs):
     checks = (torch.autograd.gradcheck, torch.autograd.gradgradcheck)
-    return all(check(function, inputs, nondet_tol=1e-10) for check in checks)
+    # A random projection of the Jacobian takes far fewer launches than the whole of it.
+    options = {"nondet_tol": 1e-10, "fast_mode": inputs[0].is_cuda}
+    return all(check(function, inputs, **options) for check in checks)
 
 
 TYPES = [(torch.float64,) * 2, (torch.complex128,) * 2, (torch.float64, torch.complex128)]
