@@ -383,12 +383,17 @@ def read_matrix(
     Raises:
         OSError: The file cannot be opened.
         ValueError: It is damaged, ambiguous or too large. The message names it and the cause.
+        TypeError, OverflowError: Its values do not fit `dtype`.
     """
     from .._files import read_sparse
 
     target = place(device, CPU)
     element = None if dtype is None else require_storable(dtype, "dtype")
-    view = construct.build(read_sparse(path), None, target, element, copy=False)
+    source = read_sparse(path)
+    try:
+        view = construct.build(source, None, target, element, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise type(error)(f"{os.fsdecode(path)}: {error}") from None
     # The file's own order of entries is not kept.
     view.storage.assembly = None
     view.csr.pattern.is_borrowed = False

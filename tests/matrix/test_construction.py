@@ -164,3 +164,13 @@ def test_set_values_publishes_a_change_to_borrowed_values():
     source.data *= 10
     A.set_values(A.data)
     assert (A @ np.ones(2)).tolist() == [30, 30]
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "error"),
+    [(1j, "f8", TypeError), (300, "i1", OverflowError), (1.5, "i4", ValueError)],
+)
+def test_a_file_that_does_not_fit_the_type_is_named(tmp_path, value, dtype, error):
+    scipy.sparse.save_npz(tmp_path / "given.npz", scipy.sparse.csr_array([[value]]))
+    with pytest.raises(error, match=r"given\.npz: data"):
+        cs.read_matrix(tmp_path / "given.npz", device="cpu", dtype=dtype)
