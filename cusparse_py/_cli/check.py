@@ -83,6 +83,14 @@ class _Problem:
         b[..., :-1] += upper * x[..., 1:]
         return solve_tridiagonal(*map(self.put, (lower, diagonal, upper, b))), x
 
+    def tridiagonal_columns(self) -> Pair:
+        bands, x = [self.dense(size) for size in (19, 20, 19)], self.dense(20, 30)
+        # The first row is not dominant, which calls for the routine that pivots.
+        bands[1][1:] += 5
+        bands[1][0], bands[2][0] = 2, 3
+        b = scipy.sparse.diags_array(bands, offsets=[-1, 0, 1]) @ x
+        return solve_tridiagonal(*map(self.put, (*bands, b))), x
+
     def assembled(self) -> Pair:
         entries = self.S.tocoo()
         data, row, col = (self.put(np.tile(a, 2)[::-1]) for a in (entries.data, *entries.coords))
@@ -113,6 +121,7 @@ _CHECKS: dict[str, Callable[[_Problem], Pair]] = {
     "ic0": lambda p: p.factored(ic0),
     "tridiagonal": _Problem.tridiagonal,
     "tridiagonal batch": lambda p: p.tridiagonal(4),
+    "tridiagonal columns": _Problem.tridiagonal_columns,
     "triplets, set_values": _Problem.assembled,
     "from and to dense": _Problem.densified,
 }

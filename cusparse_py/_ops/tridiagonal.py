@@ -56,7 +56,7 @@ class _System:
 
 
 def _solve_on_host(call: Call, operands: list[Operand], system: _System) -> None:
-    """Raises the cause of a failed solve, or solves a system that only cuSPARSE's method failed."""
+    """Raises the cause of a failed solve, or solves a system that is beyond only cuSPARSE."""
     backend = call.backend
     lower, diagonal, upper, sides = map(backend.to_host, (*system.bands, system.sides))
     for operand, array in zip(operands, (lower, diagonal, upper, sides), strict=True):

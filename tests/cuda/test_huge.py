@@ -1,6 +1,7 @@
 """Sizes at which cuSPARSE overflows, with the limits lowered."""
 
 import contextlib
+import ctypes
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cusparse_py as cs
+from cusparse_py._backends.cuda import descriptors, tridiagonal
 from cusparse_py._backends.cuda.device import versions
 from tests import support as s
 
@@ -58,3 +60,70 @@ def test_only_older_libraries_get_pieces_which_follow_new_values(sim, lower, ver
         before = sim.calls["cusparseSpMV"]
         assert (plan(x, y).numpy() == 6).all()
         assert sim.calls["cusparseSpMV"] - before == pieces
+
+
+def systems(random, batch, length, columns, dtype, is_dominant):
+    """The arguments of solve_tridiagonal, and its result."""
+    lower, upper = s.random_dense(random, (2, batch, length - 1), dtype)
+    diagonal = s.random_dense(random, (batch, length), dtype) + 6
+    if not is_dominant:
+        diagonal[:, 0], upper[:, :1] = 2, 3
+    x = s.random_dense(random, (batch, length, columns), dtype)
+    b = diagonal[..., None] * x
+    b[:, 1:] += lower[..., None] * x[:, :-1]
+    b[:, :-1] += upper[..., None] * x[:, 1:]
+    return (lower, diagonal, upper, cs.to_device(b, "cuda")), x
+
+
+@settings(max_examples=40)
+@given(
+    s.seeds, st.integers(1, 13), st.integers(1, 12), st.integers(1, 7), s.main_types, st.booleans()
+)
+def test_a_batch_of_too_many_unknowns_is_split_and_stays_on_the_gpu(
+    cuda, lower, monkeypatch, random, batch, length, columns, dtype, is_dominant
+):
+    lower("tridiagonal_unknowns", 12)
+    monkeypatch.setattr(tridiagonal, "_MOST_REPEATED_UNKNOWNS", 10)
+    monkeypatch.setattr("cusparse_py._ops.tridiagonal.eliminate", None)
+    operands, x = systems(random, batch, length, columns, dtype, is_dominant)
+    s.assert_close(cs.solve_tridiagonal(*operands), x)
+
+
+def test_a_system_of_too_many_unknowns_is_solved_on_the_host(cuda, lower):
+    lower("tridiagonal_unknowns", 12)
+    operands, x = systems(np.random.default_rng(0), 2, 13, 2, "f8", False)
+    s.assert_close(cs.solve_tridiagonal(*operands), x)
+
+
+@pytest.mark.parametrize(("is_dominant", "launches"), [(False, 7), (True, 0)])
+def test_many_columns_are_one_batch(sim, is_dominant, launches):
+    operands, x = systems(np.random.default_rng(0), 1, 10, 300, "f8", is_dominant)
+    before = sim.calls["cusparseDgtsv2StridedBatch"]
+    with sim.measuring() as costs:
+        s.assert_close(cs.solve_tridiagonal(*operands), x)
+    assert costs.tridiagonal_launches == launches
+    assert sim.calls["cusparseDgtsv2StridedBatch"] - before == is_dominant
+
+
+def test_a_large_solution_does_not_excuse_its_neighbours_residual(sim):
+    band, diagonal = np.zeros((2, 2)), np.array([[1.0, 1, 1], [2, 2, 2]])
+    with sim.returning("cusparseDgtsv2StridedBatch", 0):  # Success, with b left as it was.
+        x = cs.solve_tridiagonal(band, diagonal, band, cs.to_device([[1e20] * 3, [2.0] * 3]))
+    assert x.numpy().tolist() == [[1e20] * 3, [1] * 3]
+
+
+@pytest.mark.parametrize("factor", [cs.ic0, cs.ilu0])
+def test_a_factorisation_whose_workspace_size_would_overflow_is_refused(cuda, monkeypatch, factor):
+    monkeypatch.setattr(versions, "MOST_FACTORED_ROWS", 2)
+    factor(cs.SparseMatrix(np.eye(2), device=cuda))
+    with pytest.raises(ValueError, match="at most 2 rows, but the matrix has 3"):
+        factor(cs.SparseMatrix(np.eye(3), device=cuda))
+
+
+@pytest.mark.parametrize("size_type", [ctypes.c_int, ctypes.c_size_t])
+def test_a_workspace_size_that_has_wrapped_is_not_believed(size_type):
+    def query(size):
+        ctypes.cast(size, ctypes.POINTER(size_type))[0] = -1000
+
+    with pytest.raises(MemoryError, match="overflowed"):
+        descriptors.workspace(query, size_type=size_type)

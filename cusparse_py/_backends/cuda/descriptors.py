@@ -135,6 +135,8 @@ def workspace(
     # Starts at zero, as some versions leave it unwritten for tiny inputs.
     size = size_type(0)
     query(*arguments, ctypes.byref(size))
+    if not 0 <= size.value < 2**63:
+        raise MemoryError("the operands are too large for cuSPARSE: a workspace size overflowed")
     return current().allocate(size.value)
 
 

@@ -12,13 +12,20 @@ from ..._errors import CusparseError
 from ...bindings.enums import Policy
 from . import descriptors
 from .descriptors import Descriptor, typed
+from .device import versions
 from .device.work import current
 
 
 class _Factorizer:
     def __init__(self, matrix: Csr, cholesky: bool, policy: Policy) -> None:
         self._routine = "csric02" if cholesky else "csrilu02"
-        self._pattern = matrix.pattern.narrowed("ic0" if cholesky else "ilu0")
+        name = "ic0" if cholesky else "ilu0"
+        if matrix.shape[0] > versions.MOST_FACTORED_ROWS:
+            raise ValueError(
+                f"{name} on a GPU takes at most {versions.MOST_FACTORED_ROWS:,} rows, but the "
+                f"matrix has {matrix.shape[0]:,}; use device='cpu'"
+            )
+        self._pattern = matrix.pattern.narrowed(name)
         self._policy = policy
         self._kind = descriptors.general()
         self._analysis: tuple[Descriptor, Any] | None = None

@@ -115,27 +115,35 @@ KERNEL find_bad_pivot(i64 count, Address first, Address diagonal, i64 type, i64 
 
 // ---- Checks on cuSPARSE's results ----
 
-// worst = the bits of {the largest residual over its row's sum of moduli, the largest |x|}. The
-// bits of doubles that are not negative sort as the doubles do, with NaN last.
-KERNEL tridiagonal_residual(i64 count, Address worst, i64 rows, Address lower, Address diagonal,
-                            Address upper, Address b, Address x, i64 type) {
-    i64 residual_bits = 0, solution_bits = 0;
+// The bits of doubles that are not negative sort as the doubles do, with NaN last.
+DEVICE void raise_to(Address greatest, i64 i, double magnitude) {
+    Bits given = {magnitude};
+    i64 bits = given.bits & LARGEST_I64;
+    // A stale value only costs an atomic, and most threads are spared theirs.
+    if (bits > AT(i64, greatest, i)) ATOMIC_MAX(AT(i64, greatest, i), bits);
+}
+
+// For each system of `length` unknowns, worst = {the largest residual over its row's sum of moduli,
+// the largest |x|}. The bands repeat after `rows`.
+KERNEL tridiagonal_residual(i64 count, i64 rows, i64 length, Address worst, Address lower,
+                            Address diagonal, Address upper, Address b, Address x, i64 type) {
     FOR_EACH(i, count) {
-        i64 row = i % rows;
+        i64 row = i % rows, system = i / length, place = i - system * length;
         Value residual = times(load(b, type, i), -1.0, 0.0);
         double size = 0.0;
-        for (int side = row ? -1 : 0; side <= (row + 1 < rows); side++) {
+        for (int side = place ? -1 : 0; side <= (place + 1 < length); side++) {
             Value entry = load(side < 0 ? lower : side ? upper : diagonal, type, row);
             residual = add(residual, times(load(x, type, i + side), entry.re, entry.im));
             size += modulus(entry);
         }
-        Bits ratio, magnitude;
-        ratio.real = modulus(residual) / size;
-        magnitude.real = modulus(load(x, type, i));
-        i64 ratio_bits = ratio.bits & LARGEST_I64, magnitude_bits = magnitude.bits & LARGEST_I64;
-        if (ratio_bits > residual_bits) residual_bits = ratio_bits;
-        if (magnitude_bits > solution_bits) solution_bits = magnitude_bits;
+        raise_to(worst, 2 * system, modulus(residual) / size);
+        raise_to(worst, 2 * system + 1, modulus(load(x, type, i)));
     }
-    ATOMIC_MAX(AT(i64, worst, 0), residual_bits);
-    ATOMIC_MAX(AT(i64, worst, 1), solution_bits);
+}
+
+KERNEL find_large_residual(i64 systems, Address first, Address worst, double allowed) {
+    FOR_EACH(i, systems) {
+        double residual = AT(double, worst, 2 * i), largest = AT(double, worst, 2 * i + 1);
+        if (!(residual <= allowed * largest) || isinf(largest)) ATOMIC_MIN(AT(i64, first, 0), i);
+    }
 }

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from .. import host
+from .. import costs, host
 from ..dispatch import family
 from ..driver.streams import submit
 from ..errors import require
+from ..settings import settings
 from . import solvers
 from .descriptors import Dense
 from .elements import BY_LETTER, dtype_of
@@ -34,15 +35,21 @@ def _solve(diagonals, right_hand_sides, *, pivots):
     right_hand_sides[...] = solution
 
 
+def _report(element, handle, rows, count, stride, unknowns, out):
+    stream_of(handle)
+    size = _size(element, rows, count, stride)
+    # The real size wraps around to one that is far too small, and the solve still starts.
+    host.word(out).value = size if unknowns < settings.tridiagonal_unknowns else 16
+
+
 @family("cusparse{}gtsv2_bufferSizeExt", BY_LETTER)
 def _report_size(element, handle, rows, count, lower, diagonal, upper, b, stride, out):
-    stream_of(handle)
-    host.word(out).value = _size(element, rows, count, stride)
+    _report(element, handle, rows, count, stride, rows, out)
 
 
 @family("cusparse{}gtsv2StridedBatch_bufferSizeExt", BY_LETTER)
 def _report_batch_size(element, handle, rows, lower, diagonal, upper, x, count, stride, out):
-    _report_size(element, handle, rows, count, lower, diagonal, upper, x, stride, out)
+    _report(element, handle, rows, count, stride, rows * count, out)
 
 
 @family("cusparse{}gtsv2", BY_LETTER)
@@ -51,6 +58,7 @@ def _solve_with_pivoting(element, handle, rows, count, lower, diagonal, upper, b
 
     def solve(task):
         Workspace(task, buffer, size, BUFFER_ALIGNMENT)
+        costs.add("tridiagonal_launches", 7 * count)
         addresses = lower, diagonal, upper
         diagonals = [task.read(each, rows, dtype_of(element), "a diagonal") for each in addresses]
         _solve(diagonals, _columns(task.write, element, b, (rows, count), stride, "B"), pivots=True)
