@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import ALIGNMENT, GpuArray, order_of
+from .._core.arrays import ALIGNMENT, HostArray, order_of
 from .._core.csr import Csr, copy_of
 from .._core.dtypes import FLOAT64, INT32, INT64, NumpyType, is_whole
 from .._core.interface import (
@@ -22,9 +22,10 @@ from .._core.promotion import Types, as_scalar, pair_types, plainest, with_outpu
 from .._interop.registry import adapter_of
 from . import exact
 from .call import Call, Operand
+from .device_array import DeviceArray
 from .outputs import GivenOutput, new_output
 
-_OWN_ARRAYS = (GpuArray, np.ndarray)
+_OWN_ARRAYS = frozenset((DeviceArray, HostArray, np.ndarray))
 
 
 class _Request(NamedTuple):
@@ -89,7 +90,7 @@ class Multiplier:
         product = self._recent
         if product is None:
             return None
-        if isinstance(x, _OWN_ARRAYS):
+        if type(x) in _OWN_ARRAYS:
             return product.try_fast(x, y, alpha, beta, stream)
         adapter = adapter_of(x)
         source = None if self._device.index is None else adapter.plain_vector(x)

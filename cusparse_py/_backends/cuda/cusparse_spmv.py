@@ -13,6 +13,7 @@ from ..._runtime import check, prepare
 from ...bindings.enums import Operation
 from . import descriptors
 from .descriptors import Scalar
+from .device.driver import cu
 from .device.memory import Memory
 from .device.streams import Stream
 from .device.work import current
@@ -45,6 +46,8 @@ class CusparseKernel:
         self._vectors = (descriptors.dense(x), descriptors.dense(y))
         self._alpha, self._beta = Scalar(compute, 1), Scalar(compute, 0)
         self._x_address, self._y_address = work.read(x), work.write(y)
+        # cuda-python would make one of these from the address at every call.
+        self._y_pointer = cu.CUdeviceptr(self._y_address)
         x_raw, y_raw = (vector.raw for vector in self._vectors)
         operands = (self._alpha.pointer, self._matrix.read(), x_raw, self._beta.pointer, y_raw)
         arguments = (work.handle, self._operation, *operands, cuda_type(compute), self._algorithm)
@@ -77,11 +80,11 @@ class CusparseKernel:
             self._pointer.value = y
             if status := self._move_y():
                 check(status, "cusparseDnVecSetValues")
-            self._y_address = y
+            self._y_pointer, self._y_address = cu.CUdeviceptr(y), y
         if alpha != self._alpha.value:
             self._alpha.set(alpha)
         if not beta and self.clears_output:
-            clear(y, self._y_bytes, stream)
+            clear(self._y_pointer, self._y_bytes, stream)
             beta = 1  # With which cuSPARSE makes no pass of its own over y.
         if beta != self._beta.value:
             self._beta.set(beta)

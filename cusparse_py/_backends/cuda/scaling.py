@@ -13,7 +13,7 @@ from .kernels import GENERAL, code
 _set_bytes = cu.cuMemsetD8Async
 
 
-def clear(address: int, size: int, stream: Stream) -> None:
+def clear(address: object, size: int, stream: Stream) -> None:
     (status,) = _set_bytes(address, 0, size, stream.raw)
     if status:
         raise fail(status, "cuMemsetD8Async")

@@ -13,6 +13,7 @@ from .device.streams import Loans, Stream, is_capturing
 from .device.work import Work, current, hand_back
 
 _PLAIN_SCALARS = (int, float)
+_NO_LOANS: Loans = {}
 _current_context = cu.cuCtxGetCurrent
 
 
@@ -86,18 +87,17 @@ class GpuSpmv:
                 return None
         except AttributeError:
             return None
-        x_address, y_address, context, kernel = x.address, y.address, self._context, self.kernel
-        if (
-            -self._x_bytes < x_address - y_address < self._y_bytes
-            or type(alpha) not in _PLAIN_SCALARS
-            or type(beta) not in _PLAIN_SCALARS
-            or not alpha
-        ):
+        if type(alpha) not in _PLAIN_SCALARS or type(beta) not in _PLAIN_SCALARS or not alpha:
             return None
+        context, kernel = self._context, self.kernel
         with context.lock:
             status, active = _current_context()
-            is_stale = self._version != self._source.version
-            if status or int(active) != context.address or context.garbage or is_stale:
+            if (
+                status
+                or int(active) != context.address
+                or context.garbage
+                or self._version != self._source.version
+            ):
                 return None
             queue = context.legacy if stream is None else context.stream_for(stream)
             if queue is not context.legacy and is_capturing(queue.raw):
@@ -108,19 +108,21 @@ class GpuSpmv:
             for memory in kernel.scratch:
                 if memory.writer is not queue:
                     memory.write_on(queue)
-            loans: Loans = {}
             if type(x) is PlainVector:
-                loans = {x_address: (x.owner, self._x_bytes), y_address: (y.owner, self._y_bytes)}
+                if -self._x_bytes < x.address - y.address < self._y_bytes:
+                    return None
+                loans = {x.address: (x.owner, self._x_bytes), y.address: (y.owner, self._y_bytes)}
             else:
-                x_memory, y_memory = x.held, y.held
-                if x_memory is None or y_memory is None:  # Another thread has just closed it.
+                loans, x_memory, y_memory = _NO_LOANS, x.held, y.held
+                # They may overlap, or another thread may just have closed one.
+                if x_memory is y_memory or x_memory is None or y_memory is None:
                     return None
                 if queue not in x_memory.users:
                     x_memory.read_on(queue)
                 if y_memory.writer is not queue or len(y_memory.users) > 1:
                     y_memory.write_on(queue)
             try:
-                kernel.launch(x_address, y_address, alpha, beta, queue)
+                kernel.launch(x.address, y.address, alpha, beta, queue)
             finally:
                 if loans or queue is not context.legacy:
                     hand_back(queue, loans)
