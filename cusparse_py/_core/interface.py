@@ -15,6 +15,7 @@ from .promotion import Types
 
 if TYPE_CHECKING:
     from .csr import Csr, Pattern
+    from .steps import Steps
 
 # An ndarray for the CPU backend and a GpuArray for the CUDA backend.
 Array: TypeAlias = Any
@@ -163,6 +164,7 @@ class DeviceBackend(Arithmetic, Protocol):
     def add(self, a: Csr, b: Csr, sign: int) -> Csr: ...
     def plan_substitution(self, matrix: Csr, lower: bool, unit_diagonal: bool) -> Substitution: ...
     def plan_factorization(self, matrix: Csr, cholesky: bool, policy: Policy) -> Factorizer: ...
+    def plan_steps(self, size: int, dtype: NumpyType, slots: int) -> Steps: ...
     def solve_tridiagonal(
         self, lower: Array, diagonal: Array, upper: Array, b: Array, batch: int
     ) -> bool:

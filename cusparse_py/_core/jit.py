@@ -50,8 +50,8 @@ def jit(loop: Callable[..., Any], **options: Any) -> Any:
     return function
 
 
-def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
-    dispatcher = functools.cache(functools.partial(jit, loop, no_cfunc_wrapper=True))
+def compiled(loop: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    dispatcher = functools.cache(functools.partial(jit, loop, no_cfunc_wrapper=True, **options))
 
     @functools.wraps(loop)
     def call(*arguments: Any) -> Any:

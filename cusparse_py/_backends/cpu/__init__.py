@@ -24,6 +24,7 @@ from .dense import (
 from .products import plan_spmm, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
 from .solvers import plan_factorization, plan_substitution, solve_tridiagonal
+from .steps import plan_steps
 from .structure import (
     expand_rows,
     from_dense,
@@ -58,6 +59,7 @@ __all__ = [
     "plan_factorization",
     "plan_spmm",
     "plan_spmv",
+    "plan_steps",
     "plan_substitution",
     "prepare_columns",
     "reduce_all",

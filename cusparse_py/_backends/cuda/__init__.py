@@ -24,6 +24,7 @@ from .planning import plan_spmv, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
 from .runs import sum_runs
 from .spmm import plan_spmm, sddmm
+from .steps import plan_steps
 from .structure import (
     expand_rows,
     from_dense,
@@ -59,6 +60,7 @@ __all__ = [
     "plan_factorization",
     "plan_spmm",
     "plan_spmv",
+    "plan_steps",
     "plan_substitution",
     "prepare_columns",
     "reduce_all",
