@@ -11,7 +11,7 @@ from .._interop.registry import lineage
 from .._names import public
 from .matrix import as_view, wrap
 from .products import SpMVPlan
-from .solvers import IncompleteFactors, TriangularSolver
+from .solvers import Solver
 
 
 @public
@@ -26,7 +26,7 @@ def aslinearoperator(A: Any, *, like: Any = None) -> Any:
         TypeError: `A` or `like` is none of those.
         ValueError: `like` is on another GPU than `A`.
     """
-    is_operator = isinstance(A, IncompleteFactors | TriangularSolver | SpMVPlan)
+    is_operator = isinstance(A, Solver | SpMVPlan)
     operator = A if is_operator else wrap(as_view(A), is_base=False)
     package = "scipy"
     if "cupy.ndarray" in lineage(like.__class__):

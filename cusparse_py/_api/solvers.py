@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -13,16 +14,60 @@ from .._core.promotion import as_scalar, plainest
 from .._names import public
 from .._ops import tridiagonal
 from .._ops.construct import moved
+from .._ops.diagonal import InverseDiagonal, inverse_diagonal
 from .._ops.factors import Factors
-from .._ops.triangular import Triangle, compute_type, require_pivots, solve
+from .._ops.triangular import Inverse, Triangle, compute_type, require_pivots, solve
 from .._ops.view import ADJOINT, View
 from ..bindings.enums import Operation, Policy
-from .annotations import Dense, Host, Same, Sparse
+from .annotations import Dense, Given, Host, Same, Sparse
 from .matrix import SparseMatrix, as_view, wrap
 
 
+class Solver(Closeable):
+    """What applies the inverse of a matrix that is easy to solve with."""
+
+    def _inverses(self, adjoint: bool) -> tuple[str, Sequence[Inverse]]:
+        """The name for messages, and the factors in the order that they are applied."""
+        raise NotImplementedError
+
+    @overload
+    def solve(self, b: Same, *, out: None = None) -> Same: ...
+    @overload
+    def solve(self, b: Host, *, out: None = None) -> NDArray[Any]: ...
+    @overload
+    def solve(self, b: Dense, *, out: Given) -> Given: ...
+    @overload
+    def solve(self, b: Dense, *, out: None = None) -> Any: ...
+    def solve(self, b: Any, *, out: Any = None) -> Any:
+        """The solution for a vector, or for each column of a matrix.
+
+        It is a new array of b's kind, or else `out`, which is overwritten and may be `b` itself.
+
+        Raises:
+            TypeError: `out` has an element type that cannot hold the solution.
+            ValueError: A shape or device does not match, or `out` is read-only.
+        """
+        return solve(*self._inverses(adjoint=False), b, out)
+
+    matvec = __matmul__ = solve
+
+    @overload
+    def rmatvec(self, b: Same) -> Same: ...
+    @overload
+    def rmatvec(self, b: Host) -> NDArray[Any]: ...
+    @overload
+    def rmatvec(self, b: Dense) -> Any: ...
+    def rmatvec(self, b: Any) -> Any:
+        """Solves with the conjugate transpose."""
+        return solve(*self._inverses(adjoint=True), b)
+
+
+def inverses_of(solver: Solver) -> Sequence[Inverse]:
+    return solver._inverses(adjoint=False)[1]
+
+
 @public
-class TriangularSolver(Closeable):
+class TriangularSolver(Solver):
     """Solves op(A) x = b with A's lower or upper triangle; its other entries are ignored.
 
     Args:
@@ -75,6 +120,9 @@ class TriangularSolver(Closeable):
             self._checked_version = version
         return triangles
 
+    def _inverses(self, adjoint: bool) -> tuple[str, Sequence[Inverse]]:
+        return "TriangularSolver", [self._checked()[adjoint]]
+
     @property
     def shape(self) -> tuple[int, int]:
         return self._open_view().shape
@@ -87,34 +135,12 @@ class TriangularSolver(Closeable):
     def device(self) -> Device:
         return self._open_view().device
 
-    @overload
-    def solve(self, b: Same) -> Same: ...
-    @overload
-    def solve(self, b: Host) -> NDArray[Any]: ...
-    @overload
-    def solve(self, b: Dense) -> Any: ...
-    def solve(self, b: Any) -> Any:
-        """The solution for a vector, or for each column of a matrix, as a new array of b's kind."""
-        return solve("TriangularSolver", self._checked()[:1], b)
-
-    matvec = __matmul__ = solve
-
-    @overload
-    def rmatvec(self, b: Same) -> Same: ...
-    @overload
-    def rmatvec(self, b: Host) -> NDArray[Any]: ...
-    @overload
-    def rmatvec(self, b: Dense) -> Any: ...
-    def rmatvec(self, b: Any) -> Any:
-        """Solves with the conjugate transpose of op(A)."""
-        return solve("TriangularSolver", self._checked()[1:], b)
-
     def close(self) -> None:
         self._view, self._triangles = None, ()
 
 
 @public
-class IncompleteFactors(Closeable):
+class IncompleteFactors(Solver):
     """What `ilu0` and `ic0` return: a snapshot of the factors, which serves as a solver's `M=`."""
 
     def __init__(self, factors: Factors) -> None:
@@ -125,6 +151,10 @@ class IncompleteFactors(Closeable):
         if self._open is None:
             raise ValueError("these factors are closed")
         return self._open
+
+    def _inverses(self, adjoint: bool) -> tuple[str, Sequence[Inverse]]:
+        factors = self._factors
+        return factors.name, factors.adjoint_steps if adjoint else factors.steps
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -148,28 +178,6 @@ class IncompleteFactors(Closeable):
         """A copy of the upper factor, which is L^H for ic0."""
         return wrap(self._factors.factor(lower=False))
 
-    @overload
-    def solve(self, b: Same) -> Same: ...
-    @overload
-    def solve(self, b: Host) -> NDArray[Any]: ...
-    @overload
-    def solve(self, b: Dense) -> Any: ...
-    def solve(self, b: Any) -> Any:
-        """Solves L U x = b, for a vector or for each column of a matrix."""
-        return solve(self._factors.name, self._factors.steps, b)
-
-    matvec = __matmul__ = solve
-
-    @overload
-    def rmatvec(self, b: Same) -> Same: ...
-    @overload
-    def rmatvec(self, b: Host) -> NDArray[Any]: ...
-    @overload
-    def rmatvec(self, b: Dense) -> Any: ...
-    def rmatvec(self, b: Any) -> Any:
-        """Solves (L U)^H x = b."""
-        return solve(self._factors.name, self._factors.adjoint_steps, b)
-
     def refactor(self, A: Sparse) -> None:
         """Factor new values on the same pattern. If they break down, the old factors stay."""
         factors = self._factors
@@ -185,6 +193,54 @@ class IncompleteFactors(Closeable):
             return "<IncompleteFactors, closed>"
         size = self.shape[0]
         return f"<IncompleteFactors {self._open.name} {size}x{size}, {self.dtype}, {self.device}>"
+
+
+@public
+class JacobiPreconditioner(Solver):
+    """What `jacobi` returns: a snapshot of the diagonal, which serves as a solver's `M=`."""
+
+    def __init__(self, inverse: InverseDiagonal) -> None:
+        self._open: tuple[InverseDiagonal, ...] = (inverse, inverse.adjoint())
+
+    def _inverses(self, adjoint: bool) -> tuple[str, Sequence[Inverse]]:
+        if not self._open:
+            raise ValueError("this JacobiPreconditioner is closed")
+        return "jacobi", [self._open[adjoint]]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return inverses_of(self)[0].shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return inverses_of(self)[0].dtype
+
+    @property
+    def device(self) -> Device:
+        return inverses_of(self)[0].device
+
+    def close(self) -> None:
+        self._open = ()
+
+    def __repr__(self) -> str:
+        if not self._open:
+            return "<JacobiPreconditioner, closed>"
+        size = self.shape[0]
+        return f"<JacobiPreconditioner {size}x{size}, {self.dtype}, {self.device}>"
+
+
+@public
+def jacobi(A: Sparse) -> JacobiPreconditioner:
+    """The preconditioner that divides by A's diagonal.
+
+    Args:
+        A: A square sparse matrix. Later changes to its values do not reach the result.
+
+    Raises:
+        ValueError: A is not square.
+        ZeroPivotError: A diagonal entry is missing, zero or not finite; its `row` says where.
+    """
+    return JacobiPreconditioner(inverse_diagonal(as_view(A)))
 
 
 def _factor(A: Any, cholesky: bool, shift: Any, policy: Any) -> IncompleteFactors:
