@@ -6,10 +6,19 @@ from . import _names
 from .bindings.enums import Action, Algorithm, Direction, Operation, Policy, Type
 
 if _typing.TYPE_CHECKING:
+    from ._api.krylov import bicgstab, cg, gmres
     from ._api.matrix import SparseMatrix, read_matrix
     from ._api.operator import aslinearoperator
     from ._api.products import SpMVPlan, sddmm, spgemm, spmm, spmv
-    from ._api.solvers import IncompleteFactors, TriangularSolver, ic0, ilu0, solve_tridiagonal
+    from ._api.solvers import (
+        IncompleteFactors,
+        JacobiPreconditioner,
+        TriangularSolver,
+        ic0,
+        ilu0,
+        jacobi,
+        solve_tridiagonal,
+    )
     from ._api.transfer import to_device
     from ._backends.registry import cuda_available
     from ._core.devices import Backend, Device
@@ -48,6 +57,7 @@ __all__ = [
     "Direction",
     "FunctionUnavailableError",
     "IncompleteFactors",
+    "JacobiPreconditioner",
     "Operation",
     "Policy",
     "SpMVPlan",
@@ -58,9 +68,13 @@ __all__ = [
     "as_device",
     "aslinearoperator",
     "backend_of",
+    "bicgstab",
+    "cg",
     "cuda_available",
+    "gmres",
     "ic0",
     "ilu0",
+    "jacobi",
     "read_matrix",
     "sddmm",
     "solve_tridiagonal",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._core.closeable import Closeable, closed_error
 from .._core.devices import Device
 from .._core.dtypes import ACCEPTED_TYPES, require_storable
-from .._core.interface import Options
+from .._core.interface import Options, StreamRef
 from .._errors import ElementTypeError
 from .._frameworks.routing import multiply, sample
 from .._interop.streams import as_stream
@@ -325,3 +325,9 @@ class SpMVPlan(Closeable):
         rows, columns = self.shape
         operation = f"op={self._op.name}, {self._dtype}, {self.device}"
         return f"<SpMVPlan {rows}x{columns}, {operation}: {self._choice}>"
+
+
+def parts_of(plan: SpMVPlan) -> tuple[View, Multiplier, StreamRef | None]:
+    view = plan._open_view()
+    assert plan._multiplier is not None
+    return view, plan._multiplier, plan._stream

@@ -10,9 +10,10 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
+from .._api.krylov import bicgstab, cg, gmres
 from .._api.matrix import SparseMatrix
 from .._api.products import SpMVPlan, sddmm, spmm, spmv
-from .._api.solvers import TriangularSolver, ic0, ilu0, solve_tridiagonal
+from .._api.solvers import TriangularSolver, ic0, ilu0, jacobi, solve_tridiagonal
 from .._api.transfer import to_device
 from .._core.devices import CPU, Device
 from .._core.dtypes import MAIN_TYPES, NumpyType
@@ -75,6 +76,11 @@ class _Problem:
         solved = product @ M.solve(self.put(self.x)).numpy()
         return [product.multiply(hermitian != 0), solved], [hermitian, self.x]
 
+    def iterated(self, solver: Callable[..., Any]) -> Pair:
+        hermitian = self.S + self.S.T.conj()
+        A, rtol = SparseMatrix(hermitian, device=self.A.device), 20 * np.finfo(self._dtype).eps
+        return solver(A, self.put(hermitian @ self.x), rtol=rtol, M=jacobi(A))[0], self.x
+
     def tridiagonal(self, *batch: int) -> Pair:
         lower, upper = self.dense(*batch, 19), self.dense(*batch, 19)
         diagonal, x = self.dense(*batch, 20) + 5, self.dense(*batch, 20)
@@ -119,6 +125,9 @@ _CHECKS: dict[str, Callable[[_Problem], Pair]] = {
     "triangular matrix C": lambda p: p.substituted("C", p.X),
     "ilu0": lambda p: p.factored(ilu0),
     "ic0": lambda p: p.factored(ic0),
+    "cg": lambda p: p.iterated(cg),
+    "bicgstab": lambda p: p.iterated(bicgstab),
+    "gmres": lambda p: p.iterated(gmres),
     "tridiagonal": _Problem.tridiagonal,
     "tridiagonal batch": lambda p: p.tridiagonal(4),
     "tridiagonal columns": _Problem.tridiagonal_columns,

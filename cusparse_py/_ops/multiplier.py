@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +76,12 @@ class Multiplier:
         if is_usual and self._has_fast_path:
             self._recent = product
         return product
+
+    def for_loop(self, dtype: NumpyType) -> Callable[[Array, Array, complex, complex], None]:
+        """`Product.run` for ready vectors of a main type that holds A's. Needs an active call."""
+        if self._matrix.nnz:
+            return self._vector_product(dtype, Types(dtype, dtype)).run
+        return lambda x, y, alpha, beta: self._matrix.backend.assign(y, y, 0, beta)
 
     def _matrix_product(self, dtype: NumpyType) -> Product:
         if dtype not in self._matrix_products:

@@ -44,6 +44,9 @@ OPERATIONS = {
     "triangular": (lambda A: cs.TriangularSolver(A).solve(np.tril(DENSE)), EYE),
     "ilu0": (lambda A: (M := cs.ilu0(A, shift=0.0)).L @ M.U, DENSE),
     "ic0": (refactored, ONES),
+    "cg": (lambda A: cs.cg(A, DENSE @ ONES, M=cs.jacobi(A))[0], ONES),
+    "bicgstab": (lambda A: cs.bicgstab(A, DENSE @ ONES)[0], ONES),
+    "gmres": (lambda A: cs.gmres(A, DENSE @ ONES)[0], ONES),
     "set_values": (with_new_values, DENSE @ ONES),
     "tridiagonal": (
         lambda A: cs.solve_tridiagonal(

@@ -37,6 +37,9 @@ def products(A: cs.SparseMatrix, x: NDArray[np.float32], d: cs.DeviceArray, t: T
 def solves(A: cs.SparseMatrix, x: NDArray[np.float32], d: cs.DeviceArray) -> None:
     assert_type(cs.TriangularSolver(A).solve(d), cs.DeviceArray)
     assert_type(cs.ilu0(A).solve(x), NDArray[Any])
+    assert_type(cs.jacobi(A).solve(x, out=d), cs.DeviceArray)
+    assert_type(cs.cg(A, d, rtol=1e-8, M=cs.jacobi(A)), tuple[cs.DeviceArray, int])
+    assert_type(cs.gmres(cs.SpMVPlan(A), x, restart=5), tuple[NDArray[Any], int])
     assert_type(cs.solve_tridiagonal(x, x, x, d), cs.DeviceArray)
 
 

@@ -1,0 +1,1 @@
+"""Iterative solvers, each written once over the backends' fused vector steps."""
