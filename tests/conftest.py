@@ -62,6 +62,7 @@ class _FailurePrinter:
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "simulator: needs the simulator's controls")
+    config.addinivalue_line("markers", "may_leak: interrupts the making and freeing of GPU objects")
     config.addinivalue_line("markers", "gpu: needs a real GPU")
     config.addinivalue_line("markers", "cuda: runs on the simulator, or with --gpu on a real GPU")
     config.addinivalue_line("markers", "frameworks: uses CuPy, PyTorch or Numba on a GPU if it can")
@@ -137,7 +138,10 @@ def cuda(request):
     left = leaks()
     assert sim.take_violations() == []
     # A failed test's traceback holds its objects.
-    assert not left or request.node.stash.get(_FAILED, False)
+    is_excused = request.node.stash.get(_FAILED, False) or request.node.get_closest_marker(
+        "may_leak"
+    )
+    assert not left or is_excused
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Random operands, dense references and child processes."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 import cusparse_py as cs
 from cusparse_py import _runtime
+from cusparse_py._layouts import tuner
 
 ROOT = Path(__file__).parents[1]
 # A copy of the tree on a GPU machine has it inside, and nothing beside it.
@@ -101,6 +103,18 @@ def assert_canonical(matrix):
 
 def stored_pattern(matrix):
     return matrix.with_values(np.ones(matrix.nnz)).toarray() == 1
+
+
+def plan_of_each_layout(matrix, **options):
+    """A tuned plan for each candidate that suits the matrix, whatever the timings."""
+    for winner in itertools.count():
+        contests = itertools.count(1)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(tuner, "_wins", lambda *_, n=winner, turn=contests: next(turn) == n)
+            plan = cs.SpMVPlan(matrix, tune=True, **options)
+        yield plan
+        if next(contests) == winner + 1:
+            return
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from .._core.arrays import GpuArray, is_read_only
 from .._core.devices import CPU, Device
 from .._core.dtypes import ACCEPTED_TYPES, NumpyType, require_storable
 from .._core.interface import Array, StreamRef
+from .._core.interrupts import certain
 from .._errors import ElementTypeError
 from .._interop.registry import adapter_of
 from .._interop.sparse import is_sparse
@@ -74,6 +75,7 @@ class Call:
         self._matrix_type = matrix_type
         self.chosen_stream = stream
         self._stream = stream
+        self._scope: AbstractContextManager[object] | None = None
 
     def take(self, source: Any, name: str, output: bool = False) -> Operand:
         if output:
@@ -109,13 +111,14 @@ class Call:
         return operand
 
     def __enter__(self) -> Call:
-        self._scope: AbstractContextManager[object]
         self._scope = self.backend.activate(self.device, self._stream)
         self._scope.__enter__()
         return self
 
+    @certain
     def __exit__(self, *exception: Any) -> None:
-        self._scope.__exit__(*exception)
+        if self._scope is not None:
+            self._scope.__exit__(*exception)
 
     def load(self, operand: Operand) -> Array:
         if operand.device == self.device:

@@ -72,12 +72,13 @@ class CusparseKernel:
         if self._context.handle_stream != stream.handle:
             self._context.bind_handle(stream)
         if x != self._x_address:
-            self._pointer.value = x
+            # Forgotten first, in case Ctrl-C comes between the move and its record.
+            self._x_address, self._pointer.value = 0, x
             if status := self._move_x():
                 check(status, "cusparseDnVecSetValues")
             self._x_address = x
         if y != self._y_address:
-            self._pointer.value = y
+            self._y_address, self._pointer.value = 0, y
             if status := self._move_y():
                 check(status, "cusparseDnVecSetValues")
             self._y_pointer, self._y_address = cu.CUdeviceptr(y), y

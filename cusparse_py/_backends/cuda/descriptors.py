@@ -152,6 +152,7 @@ class Scalar:
         self.set(value)
 
     def set(self, value: complex) -> None:
+        self.value: complex = np.nan  # Equal to nothing, should Ctrl-C come next.
         if -1e38 < value.real < 1e38 and not value.imag:
             self._array[0] = value
         else:

@@ -13,7 +13,7 @@ from ..._core.availability import selected_gpu
 from ..._core.dlpack import CUDA_DEVICE, Description, make_capsule
 from ..._core.interface import StreamRef
 from .dense import copy_as
-from .device.context import context_of
+from .device.context import Turn, context_of
 from .device.driver import cu, fail
 from .device.memory import BorrowedMemory
 from .device.streams import LEGACY
@@ -25,11 +25,10 @@ _NO_SYNCHRONISATION = -1
 def gpu_holding(address: int, argument: str) -> int:
     if not address:
         return selected_gpu()
-    context = context_of(selected_gpu())
-    pushed = context.make_current()
     attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    status, index = cu.cuPointerGetAttribute(attribute, address)
-    context.restore(pushed)
+    with Turn(context_of(selected_gpu())) as turn:
+        turn.make_current()
+        status, index = cu.cuPointerGetAttribute(attribute, address)
     if status == cu.CUresult.CUDA_ERROR_INVALID_VALUE:
         raise ValueError(f"{argument} claims to be on a GPU, but {address:#x} is on none")
     if status:

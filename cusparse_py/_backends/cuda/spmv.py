@@ -123,7 +123,9 @@ class GpuSpmv:
                     y_memory.write_on(queue)
             try:
                 kernel.launch(x.address, y.address, alpha, beta, queue)
-            finally:
                 if loans or queue is not context.legacy:
                     hand_back(queue, loans)
+            except BaseException:
+                hand_back(queue, loans)
+                raise
         return y

@@ -19,6 +19,7 @@ from typing import Any
 from .... import _runtime, bindings
 from ...._core.devices import gpu
 from ...._core.interface import StreamRef
+from ...._core.interrupts import certain
 from ...._errors import INSTALL_REMEDY, CudaUnavailableError, CusparseError, DriverError, NoGpuError
 from .compiler import Source, nvrtc_version
 from .driver import call, cu
@@ -44,10 +45,66 @@ class _ForkedLock:
     def acquire(self, blocking: bool = True) -> bool:
         raise CudaUnavailableError(_FORKED)
 
-    __enter__ = acquire
+    __enter__ = _is_owned = acquire
 
     def __exit__(self, *exception: object) -> None:
         """Never reached."""
+
+
+class Turn:
+    """One thread's use of a context: its lock is held, and it is current.
+
+    Each step is noted before it is taken, and checked before it is undone, so Ctrl-C may come
+    at any point. Only a thread's outermost turn takes the lock.
+    """
+
+    __slots__ = ("_context", "_locks", "_pushes")
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._locks = self._pushes = False
+
+    def _has_lock(self) -> bool:
+        return bool(self._context.lock._is_owned())  # As threading.Condition asks.
+
+    def begin(self) -> None:
+        if not self._has_lock():
+            self._locks = True
+            self._context.lock.acquire()
+        self.make_current()
+
+    def make_current(self) -> None:
+        context, current = self._context, int(call(cu.cuCtxGetCurrent))
+        if current == 0 and context.index == 0:
+            # What the CUDA runtime would do on this thread's first call, so no one can tell.
+            call(cu.cuCtxSetCurrent, context.raw)
+        elif current != context.address:
+            self._pushes = True
+            call(cu.cuCtxPushCurrent, context.raw)
+
+    def begin_if_idle(self) -> bool:
+        self._locks = not self._has_lock()
+        if not (self._locks and self._context.lock.acquire(blocking=False)):
+            return False
+        self.make_current()
+        return True
+
+    def end(self) -> None:
+        try:
+            if self._pushes and int(call(cu.cuCtxGetCurrent)) == self._context.address:
+                call(cu.cuCtxPopCurrent)
+            self._pushes = False
+        finally:
+            if self._locks and self._has_lock():
+                self._context.lock.release()
+            self._locks = False
+
+    def __enter__(self) -> Turn:
+        return self
+
+    @certain
+    def __exit__(self, *exception: object) -> None:
+        self.end()
 
 
 class Context:
@@ -55,7 +112,6 @@ class Context:
         self.index = index
         self.device = gpu(index)
         self.lock: Any = threading.RLock()
-        self.depth = 0
         self.garbage: Garbage = collections.deque()
         # What can be released only by synchronising the GPU, and so waits for our next call.
         self.disruptive_garbage: Garbage = collections.deque()
@@ -69,10 +125,10 @@ class Context:
             self._attribute("COMPUTE_CAPABILITY_MAJOR"),
             self._attribute("COMPUTE_CAPABILITY_MINOR"),
         )
-        self._raw = call(cu.cuDevicePrimaryCtxRetain, self._raw_device)
-        self.address = int(self._raw)
-        pushed = self.make_current()
-        try:
+        self.raw = call(cu.cuDevicePrimaryCtxRetain, self._raw_device)
+        self.address = int(self.raw)
+        with Turn(self) as turn:
+            turn.begin()
             self.handle = bindings.cusparseHandle_t()
             bindings.cusparseCreate(ctypes.byref(self.handle))
             self.handle_stream = LEGACY
@@ -81,8 +137,6 @@ class Context:
             spare = call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
             self.spare = Stream(self, int(spare), permanent=True)
             self.pool = self._new_pool() if self._attribute("MEMORY_POOLS_SUPPORTED") else None
-        finally:
-            self.restore(pushed)
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -97,22 +151,6 @@ class Context:
         threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         call(cu.cuMemPoolSetAttribute, pool, threshold, cu.cuuint64_t(_POOL_KEEPS_BYTES))
         return pool
-
-    def make_current(self) -> bool:
-        """Returns whether `restore` has something to undo."""
-        current = int(call(cu.cuCtxGetCurrent))
-        if current == self.address:
-            return False
-        if current == 0 and self.index == 0:
-            # What the CUDA runtime would do on this thread's first call, so no one can tell.
-            call(cu.cuCtxSetCurrent, self._raw)
-            return False
-        call(cu.cuCtxPushCurrent, self._raw)
-        return True
-
-    def restore(self, pushed: bool) -> None:
-        if pushed:
-            call(cu.cuCtxPopCurrent)
 
     def stream_for(self, reference: StreamRef | None) -> Stream:
         if reference is None or reference.handle <= LEGACY:
@@ -141,6 +179,7 @@ class Context:
 
     def bind_handle(self, stream: Stream) -> None:
         if self.handle_stream != stream.handle:
+            self.handle_stream = -1  # Unknown, should Ctrl-C come next.
             bindings.cusparseSetStream(self.handle, 0 if stream is self.legacy else stream.handle)
             self.handle_stream = stream.handle
 
@@ -154,31 +193,21 @@ class Context:
         if self.is_abandoned:
             return
         (self.disruptive_garbage if disrupts else self.garbage).append((release, arguments, False))
-        if disrupts or not self.lock.acquire(blocking=False):
-            return
-        self.depth += 1
-        try:
-            if self.depth == 1:
-                with contextlib.suppress(DriverError, MemoryError):
+        if not disrupts:
+            with contextlib.suppress(DriverError, MemoryError), Turn(self) as turn:
+                if turn.begin_if_idle():
                     self._collect_unannounced()
-        finally:
-            self.depth -= 1
-            self.lock.release()
 
     def _collect_unannounced(self) -> None:
         """The caller may be capturing a graph, which a free must not spoil."""
-        pushed = self.make_current()
+        # This fails while the legacy stream would wait on a stream that is being captured.
+        call(cu.cuStreamIsCapturing, self.legacy.raw)
+        relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        mode = call(cu.cuThreadExchangeStreamCaptureMode, relaxed)
         try:
-            # This fails while the legacy stream would wait on a stream that is being captured.
-            call(cu.cuStreamIsCapturing, self.legacy.raw)
-            relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-            mode = call(cu.cuThreadExchangeStreamCaptureMode, relaxed)
-            try:
-                self._release(self.garbage)
-            finally:
-                call(cu.cuThreadExchangeStreamCaptureMode, mode)
+            self._release(self.garbage)
         finally:
-            self.restore(pushed)
+            call(cu.cuThreadExchangeStreamCaptureMode, mode)
 
     def collect(self) -> None:
         """Only from work that is not being captured."""

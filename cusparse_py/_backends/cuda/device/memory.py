@@ -42,8 +42,7 @@ class Memory:
             # One stream stands for them all, so that short-lived streams do not pile up.
             for user in self.users:
                 self.context.spare.wait_for(user)
-            self.users.clear()
-            self.users.add(self.context.spare)
+            self._keep_only(self.context.spare)
         self.users.add(stream)
 
     def write_on(self, stream: Stream) -> None:
@@ -51,9 +50,13 @@ class Memory:
             return
         for user in self.users:
             stream.wait_for(user)
+        self._keep_only(stream)
         self.writer = stream
-        self.users.clear()
-        self.users.add(stream)
+
+    def _keep_only(self, user: Stream) -> None:
+        # Never empty, even for the moment in which Ctrl-C might come.
+        self.users.add(user)
+        self.users.intersection_update((user,))
 
 
 class BorrowedMemory(Memory):

@@ -104,9 +104,10 @@ class Holder:
             event, _, loans = holds.popleft()
             self._spare_events.append(event)
             for address, (_, size) in loans.items():
-                self._counts[address] -= 1
-                if not self._counts[address]:
-                    del self._counts[address]
+                # It is missing if Ctrl-C came before `hold` had counted it.
+                if (count := self._counts.pop(address, 1)) > 1:
+                    self._counts[address] = count - 1
+                else:
                     self._bytes -= size
         if len(holds) <= 1:
             # Views of one address can differ in size, so the running sum can drift.

@@ -9,7 +9,8 @@ from .... import bindings
 from ...._core.arrays import GpuArray
 from ...._core.devices import Device
 from ...._core.interface import StreamRef
-from .context import Context, context_of
+from ...._core.interrupts import certain
+from .context import Context, Turn, context_of
 from .driver import call, cu
 from .memory import BorrowedMemory, Memory, OwnMemory, allocate
 from .streams import Loans, Stream, is_capturing
@@ -21,11 +22,12 @@ class Work:
     """Orders our stream after each operand's producer, and each producer's after our work."""
 
     __slots__ = (
+        "_is_open",
         "_loans",
         "_outer",
         "_producers",
-        "_pushed",
         "_reference",
+        "_turn",
         "_was_open",
         "context",
         "is_captured",
@@ -37,41 +39,41 @@ class Work:
         self._reference = stream
         self._loans: Loans = {}
         self._producers: set[Stream] = set()
-        self._pushed = False
+        self._turn = Turn(context)
+        self._is_open = False
 
     def __enter__(self) -> Work:
         context = self.context
-        context.lock.acquire()
-        context.depth += 1
         try:
-            self._pushed = context.make_current()
+            self._turn.begin()
             stream = self.stream = context.stream_for(self._reference)
             self.is_captured = stream is not context.legacy and is_capturing(stream.raw)
         except BaseException:
-            self._leave()
+            self._turn.end()
             raise
-        self._was_open, stream.is_open = stream.is_open, True
-        self._outer = getattr(_thread, "work", None)
-        _thread.work = self
+        self._was_open, self._outer = stream.is_open, getattr(_thread, "work", None)
+        self._is_open = True
+        _thread.work, stream.is_open = self, True
         return self
 
+    @certain
     def __exit__(self, *exception: object) -> None:
-        _thread.work = self._outer
-        self.stream.is_open = self._was_open
+        # After Ctrl-C the turn lasts until the second attempt, which still has work to hand back.
         try:
-            if not self.is_captured:
-                hand_back(self.stream, self._loans, self._producers)
-                self._loans = {}
-                self.context.collect()
-        finally:
+            if self._is_open:
+                _thread.work, self.stream.is_open = self._outer, self._was_open
+                if not self.is_captured:
+                    hand_back(self.stream, self._loans, self._producers)
+                    self._loans = {}
+                    self.context.collect()
+        except Exception:
             self._leave()
+            raise
+        self._leave()
 
     def _leave(self) -> None:
-        try:
-            self.context.restore(self._pushed)
-        finally:
-            self.context.depth -= 1
-            self.context.lock.release()
+        self._is_open = False
+        self._turn.end()
 
     @property
     def handle(self) -> bindings.cusparseHandle_t:
