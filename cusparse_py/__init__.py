@@ -6,6 +6,7 @@ from . import _names
 from .bindings.enums import Action, Algorithm, Direction, Operation, Policy, Type
 
 if _typing.TYPE_CHECKING:
+    from ._api.diagonals import diags, eye
     from ._api.krylov import bicgstab, cg, gmres
     from ._api.matrix import SparseMatrix, read_matrix
     from ._api.operator import aslinearoperator
@@ -71,6 +72,8 @@ __all__ = [
     "bicgstab",
     "cg",
     "cuda_available",
+    "diags",
+    "eye",
     "gmres",
     "ic0",
     "ilu0",

@@ -33,6 +33,8 @@ HOMES = {
     "cg": "_api.krylov",
     "cuda_available": "_backends.registry",
     "gmres": "_api.krylov",
+    "diags": "_api.diagonals",
+    "eye": "_api.diagonals",
     "ic0": "_api.solvers",
     "ilu0": "_api.solvers",
     "jacobi": "_api.solvers",

@@ -27,6 +27,8 @@ class Elementwise(MatrixMixin):
             ValueError: `other` has another shape, or is on a GPU while the matrix is not.
             OverflowError: A product of integers does not fit its type.
         """
+        if (sparse := self._view_if_sparse(other)) is not None:
+            return self._wrap(elementwise.multiply_sparse(self._view, sparse))
         return self._wrap(elementwise.multiply(self._view, other))
 
     def softmax(self, axis: int = 1) -> SparseMatrix:
@@ -35,3 +37,21 @@ class Elementwise(MatrixMixin):
         Stored zeros take part, and an empty row stays empty. Complex values are a TypeError.
         """
         return self._wrap(softmax.softmax(self._view, axis))
+
+    def power(self, p: complex) -> SparseMatrix:
+        """Each stored entry to the power `p`, as a new matrix.
+
+        Raises:
+            ValueError: `p` is zero, or a negative integer while the matrix holds integers.
+            OverflowError: A power of an integer does not fit its type.
+        """
+        return self._wrap(elementwise.power(self._view, p))
+
+    def __abs__(self) -> SparseMatrix:
+        return self._wrap(elementwise.absolute(self._view))
+
+    def conj(self) -> SparseMatrix:
+        """The complex conjugate, as a new matrix."""
+        return self._wrap(elementwise.conjugate(self._view))
+
+    conjugate = conj

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from .._core.closeable import Closeable
@@ -27,9 +28,7 @@ from .._ops.view import ADJOINT, TRANSPOSE, View
 from .annotations import Dense, Host, Same, Sparse
 from .elementwise import Elementwise
 from .reductions import Reductions
-
-if TYPE_CHECKING:
-    import scipy.sparse
+from .selection import Selection
 
 
 def _shape_of(x: Any) -> tuple[int, ...]:
@@ -37,7 +36,7 @@ def _shape_of(x: Any) -> tuple[int, ...]:
 
 
 @public
-class SparseMatrix(Elementwise, Reductions, Closeable):
+class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
     """A matrix in canonical CSR on the CPU or a GPU: sorted, duplicates summed, zeros kept.
 
     Args:
@@ -157,6 +156,14 @@ class SparseMatrix(Elementwise, Reductions, Closeable):
         target = place(device, self.device)
         return self if target == self.device else wrap(construct.moved(self._view, target))
 
+    def copy(self) -> SparseMatrix:
+        """A matrix with values of its own."""
+        return self.astype(self.dtype)
+
+    def transpose(self, *, copy: bool = False) -> SparseMatrix:
+        """`A.T`, or a copy of it."""
+        return self.T.copy() if copy else self.T
+
     def astype(self, dtype: object) -> SparseMatrix:
         """A copy. Floats may round; changing an integer or losing an imaginary part raises."""
         return wrap(construct.recast(self._view, require_storable(dtype, "dtype")))
@@ -192,14 +199,14 @@ class SparseMatrix(Elementwise, Reductions, Closeable):
         return export.to_dense(self._view, like)
 
     @overload
-    def diagonal(self, *, like: Same) -> Same: ...
+    def diagonal(self, k: int = 0, *, like: Same) -> Same: ...
     @overload
-    def diagonal(self, *, like: Host | None = None) -> NDArray[Any]: ...
+    def diagonal(self, k: int = 0, *, like: Host | None = None) -> NDArray[Any]: ...
     @overload
-    def diagonal(self, *, like: Dense) -> Any: ...
-    def diagonal(self, *, like: Any = None) -> Any:
-        """The main diagonal as a NumPy array, or one of the library and device of `like`."""
-        return export.diagonal(self._view, like)
+    def diagonal(self, k: int = 0, *, like: Dense) -> Any: ...
+    def diagonal(self, k: int = 0, *, like: Any = None) -> Any:
+        """The k-th diagonal above the main one, in the library that `toarray` would give."""
+        return export.diagonal(self._view, like, k)
 
     def set_values(self, values: Dense, *, order: str = "csr") -> None:
         """Replace the values in place, for every view, plan and solver of this matrix too.
@@ -261,6 +268,18 @@ class SparseMatrix(Elementwise, Reductions, Closeable):
         return _times_dense(self._view, other)
 
     @overload
+    def dot(self, other: Same) -> Same: ...
+    @overload
+    def dot(self, other: Host) -> NDArray[Any]: ...
+    @overload
+    def dot(self, other: Sparse | complex) -> SparseMatrix: ...
+    @overload
+    def dot(self, other: Dense) -> Any: ...
+    def dot(self, other: Any) -> Any:
+        """`A @ other`, or for a number `A * other`."""
+        return self * other if isinstance(other, numbers.Number) else self @ other
+
+    @overload
     def __rmatmul__(self, other: Same) -> Same: ...
     @overload
     def __rmatmul__(self, other: Host) -> NDArray[Any]: ...
@@ -313,6 +332,15 @@ class SparseMatrix(Elementwise, Reductions, Closeable):
             f"numpy.{function.__name__} does not take a SparseMatrix; "
             "use @, .toarray() or .to_scipy()"
         )
+
+    if not TYPE_CHECKING:  # Where it would hide every misspelt name.
+
+        def __getattr__(self, name: str) -> Any:
+            advice = ""
+            if not name.startswith("_") and hasattr(scipy.sparse.csr_array, name):
+                advice = f"; SciPy's matrices have it, so use .to_scipy().{name}"
+            message = f"'SparseMatrix' object has no attribute {name!r}{advice}"
+            raise AttributeError(message, name=name, obj=self)
 
     def __repr__(self) -> str:
         if self._open is None or self._open.storage.csr is None:

@@ -50,3 +50,7 @@ class Reductions(MatrixMixin):
     def min(self, axis: int | None = None, *, like: Any = None) -> Any:
         """The least element; see `max`."""
         return reductions.least(self._view, axis, like)
+
+    def trace(self, offset: int = 0, *, like: Dense | None = None) -> Any:
+        """The sum of `diagonal(offset)`, as `sum` would give it."""
+        return reductions.trace(self._view, offset, like)

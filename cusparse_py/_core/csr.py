@@ -21,6 +21,10 @@ def index_type_for(shape: Shape, nnz: int) -> NumpyType:
     return INT32 if max(shape) < 2**31 - 1 and nnz <= _MOST_32_BIT_ENTRIES else INT64
 
 
+def diagonal_length(shape: Shape, offset: int) -> int:
+    return max(min(shape[0] + min(offset, 0), shape[1] - max(offset, 0)), 0)
+
+
 def copy_of(
     backend: DeviceBackend, array: Array, dtype: NumpyType, order: str | None = None
 ) -> Array:

@@ -12,6 +12,7 @@ from .arithmetic import Arithmetic
 from .devices import Device
 from .dtypes import NumpyType
 from .promotion import Types
+from .selection import Selection
 
 if TYPE_CHECKING:
     from .csr import Csr, Pattern
@@ -87,7 +88,7 @@ class Factorizer(Protocol):
         """Factor in place. Returns the row of a zero pivot, if it noticed one."""
 
 
-class DeviceBackend(Arithmetic, Protocol):
+class DeviceBackend(Arithmetic, Selection, Protocol):
     def activate(
         self, device: Device, stream: StreamRef | None = None
     ) -> AbstractContextManager[object]:
@@ -145,7 +146,7 @@ class DeviceBackend(Arithmetic, Protocol):
     def transpose(self, pattern: Pattern) -> tuple[Array, Array, Array]:
         """The transpose's indptr and indices, and where each of its entries comes from."""
 
-    def locate_diagonal(self, pattern: Pattern) -> Array: ...
+    def locate_diagonal(self, pattern: Pattern, offset: int = 0) -> Array: ...
     def from_dense(self, dense: Array) -> tuple[Array, Array, Array]:
         """indptr, indices and values. Rows need not be sorted."""
 

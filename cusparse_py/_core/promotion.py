@@ -114,6 +114,12 @@ def as_scalar(value: Any, argument: str) -> complex:
     return complex(value) if isinstance(value, complex | np.complexfloating) else float(value)
 
 
+def as_integer(value: object, argument: str) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{argument} must be an integer, not {type(value).__name__}")
+    return int(value)
+
+
 def plainest(scalar: complex) -> complex:
     """The same number in the lowest of complex, float and int that holds it."""
     if scalar.imag:

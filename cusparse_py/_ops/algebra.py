@@ -13,7 +13,7 @@ from .construct import moved
 from .view import View, view_of
 
 
-def _together(left: View, right: View, operation: str) -> tuple[View, View, NumpyType, NumpyType]:
+def together(left: View, right: View, operation: str) -> tuple[View, View, NumpyType, NumpyType]:
     """Both on one device, with the types of the arithmetic and of the result."""
     for view in (left, right):
         view.require_untracked(operation)
@@ -36,7 +36,7 @@ def _together(left: View, right: View, operation: str) -> tuple[View, View, Nump
     return left, right, compute, result
 
 
-def _finished(matrix: Csr, result: NumpyType, operation: str) -> View:
+def finished(matrix: Csr, result: NumpyType, operation: str) -> View:
     values = exact.rounded_to_result(matrix.backend, matrix.data, result, operation)
     return view_of(Csr(matrix.pattern, values))
 
@@ -44,7 +44,7 @@ def _finished(matrix: Csr, result: NumpyType, operation: str) -> View:
 def spgemm(left: View, right: View) -> View:
     if left.shape[1] != right.shape[0]:
         raise ValueError(f"dimension mismatch: cannot multiply {left.shape} by {right.shape}")
-    left, right, compute, result = _together(left, right, "spgemm")
+    left, right, compute, result = together(left, right, "spgemm")
     with left.call("spgemm") as call:
         backend = call.backend
         if not (left.csr.nnz and right.csr.nnz):
@@ -56,14 +56,14 @@ def spgemm(left: View, right: View) -> View:
             terms = left.csr.pattern.longest_row(left.form.transposed)
             exact.require_exact(terms * largest[0] * largest[1], "spgemm")
         product = backend.spgemm(left.laid_out(compute), right.laid_out(compute))
-        return _finished(product, result, "spgemm")
+        return finished(product, result, "spgemm")
 
 
 def add(left: View, right: View, sign: int) -> View:
     operation = "addition" if sign > 0 else "subtraction"
     if left.shape != right.shape:
         raise ValueError(f"dimension mismatch: {operation} of {left.shape} and {right.shape}")
-    left, right, compute, result = _together(left, right, operation)
+    left, right, compute, result = together(left, right, operation)
     with left.call(operation) as call:
         backend = call.backend
         if is_whole(result):
@@ -71,13 +71,13 @@ def add(left: View, right: View, sign: int) -> View:
             exact.require_exact(bound, operation)
         a, b = left.laid_out(compute), right.laid_out(compute)
         if a.nnz and b.nnz and a.pattern is not b.pattern:
-            return _finished(backend.add(a, b, sign), result, operation)
+            return finished(backend.add(a, b, sign), result, operation)
         total = Csr(
             (a if a.nnz else b).pattern, copy_of(backend, (a if a.nnz else b).data, compute)
         )
         if b.nnz:
             backend.assign(total.data, b.data, sign, 1 if a.nnz else 0)
-        return _finished(total, result, operation)
+        return finished(total, result, operation)
 
 
 def scale(view: View, factor: Any, divides: bool = False) -> View:

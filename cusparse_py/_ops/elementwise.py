@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.csr import ready
-from .._core.dtypes import INT64, NumpyType, is_whole
+from .._core.csr import Csr, ready
+from .._core.dtypes import BOOL, INT64, NumpyType, is_whole, real_part
 from .._core.interface import Array, DeviceBackend
-from .._core.promotion import pair_types
+from .._core.promotion import as_scalar, pair_types, with_scalars
 from . import algebra, exact
+from .export import stored_arrays, to_dense
 from .view import View
 
 
@@ -52,3 +53,61 @@ def multiply(view: View, other: Any) -> View:
         backend.apply_at(np.multiply, values, matrix, dense.T if view.form.transposed else dense)
         values = exact.rounded_to_result(backend, values, result, "multiply")
     return view.with_stored_values(values)
+
+
+def multiply_sparse(left: View, right: View) -> View:
+    """The result stores the places that both do. A sparse row or column is broadcast."""
+    if left.shape != right.shape:
+        if any(n not in (1, m) for n, m in zip(right.shape, left.shape, strict=True)):
+            raise ValueError(f"dimension mismatch: multiply of {left.shape} and {right.shape}")
+        left, right, _, _ = algebra.together(left, right, "multiply")
+        return multiply(left, to_dense(right, stored_arrays(left)[0]))
+    left, right, compute, result = algebra.together(left, right, "multiply")
+    with left.call("multiply") as call:
+        backend = call.backend
+        if is_whole(result):
+            compute = _product_type(backend, result, left.csr.data, right.csr.data)
+        a, b = left.laid_out(compute), right.laid_out(compute)
+        if a.pattern is b.pattern:
+            product = Csr(a.pattern, backend.empty((a.nnz,), compute))
+            backend.apply(np.multiply, product.data, a.data, b.data)
+        else:
+            product = backend.multiply_entries(a, b)
+        return algebra.finished(product, result, "multiply")
+
+
+def power(view: View, exponent: Any) -> View:
+    scalar = as_scalar(exponent, "the power")
+    if not scalar:
+        raise ValueError("a power of zero would fill the matrix with ones; use .with_values()")
+    compute, result = with_scalars(pair_types("power", view.dtype, BOOL), scalar)
+    with view.call("power") as call:
+        backend, data = call.backend, view.csr.data
+        if is_whole(result):
+            if scalar.real < 0:
+                raise ValueError("integers have no negative powers; use a float as the power")
+            # From the 64th on, a power either overflows or goes by whether it is odd.
+            scalar, compute = min(int(scalar.real), 64 + int(scalar.real) % 2), INT64
+            exact.require_within_int64(exact.magnitude(backend, data) ** scalar, "power")
+        values = backend.empty(data.shape, compute)
+        with np.errstate(over="ignore"):
+            typed = compute.type(scalar.conjugate() if view.form.conjugated else scalar)
+        backend.apply(np.power, values, data, typed)
+        return view.with_stored_values(exact.rounded_to_result(backend, values, result, "power"))
+
+
+def absolute(view: View) -> View:
+    with view.call("abs") as call:
+        backend, data = call.backend, view.csr.data
+        if data.dtype.kind == "i" and exact.magnitude(backend, data) > np.iinfo(data.dtype).max:
+            raise OverflowError(f"{data.dtype} cannot hold the absolute value of its least number")
+        values = backend.empty(data.shape, real_part(data.dtype))
+        backend.apply(np.absolute, values, data)
+        return view.with_stored_values(values)
+
+
+def conjugate(view: View) -> View:
+    with view.call("conj") as call:
+        values = call.backend.empty((view.csr.nnz,), view.dtype)
+        call.backend.assign(values, view.csr.data, conjugate=True)
+        return view.with_stored_values(values)

@@ -9,10 +9,11 @@ import numpy as np
 import scipy.sparse
 
 from .._core.arrays import HostArray
-from .._core.csr import Csr
+from .._core.csr import Csr, diagonal_length
 from .._core.devices import CPU
 from .._core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, NumpyType, is_half, is_whole
 from .._core.interface import Array
+from .._core.promotion import as_integer
 from .._interop.adapter import Adapter
 from .._interop.registry import NUMPY, cupy_adapter
 from . import exact
@@ -110,17 +111,22 @@ def to_dense(view: View, like: Any) -> Any:
         return output.finish()
 
 
-def diagonal_of(csr: Csr, conjugate: bool = False) -> Array:
-    backend, positions = csr.backend, csr.pattern.diagonal_positions()
+def diagonal_of(csr: Csr, conjugate: bool = False, offset: int = 0) -> Array:
+    backend, pattern = csr.backend, csr.pattern
+    if not diagonal_length(csr.shape, offset):
+        return backend.empty((0,), csr.dtype)
+    positions = backend.locate_diagonal(pattern, offset) if offset else pattern.diagonal_positions()
     diagonal = backend.empty(positions.shape, csr.dtype)
     backend.gather(diagonal, csr.data, positions, conjugate)
     return diagonal
 
 
-def diagonal(view: View, like: Any) -> Any:
-    call = view.call("diagonal")
+def view_diagonal(view: View, offset: int) -> Array:
+    return diagonal_of(view.csr, view.form.conjugated, -offset if view.form.transposed else offset)
+
+
+def diagonal(view: View, like: Any, k: object = 0) -> Any:
+    offset, call = as_integer(k, "k"), view.call("diagonal")
     model = model_for(call, like)
     with call:
-        output = new_output(call, (min(view.shape),), view.dtype, model)
-        call.backend.assign(output.array, diagonal_of(view.csr, view.form.conjugated))
-        return output.finish()
+        return dense_result(call, view_diagonal(view, offset), model)

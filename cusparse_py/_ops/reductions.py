@@ -2,39 +2,46 @@
 
 from __future__ import annotations
 
-import numbers
 from typing import Any
 
 import numpy as np
 
 from .._core.arithmetic import widest_like
 from .._core.csr import Csr, zeros
-from .._core.dtypes import is_whole
-from .._core.interface import Array
+from .._core.dtypes import NumpyType, is_whole
+from .._core.interface import Array, DeviceBackend
+from .._core.promotion import as_integer
 from . import exact
-from .export import dense_result, model_for
+from .export import dense_result, model_for, view_diagonal
 from .view import View
 
 
 def stored_axis(view: View, axis: object) -> int:
     """The axis of the stored matrix that the view calls `axis`, which may count from the end."""
-    if not isinstance(axis, numbers.Integral) or isinstance(axis, bool):
-        raise TypeError(f"axis must be an integer, not {type(axis).__name__}")
-    if not -2 <= int(axis) < 2:
-        raise np.exceptions.AxisError(int(axis), 2)
-    return (int(axis) + view.form.transposed) % 2
+    index = as_integer(axis, "axis")
+    if not -2 <= index < 2:
+        raise np.exceptions.AxisError(index, 2)
+    return (index + view.form.transposed) % 2
+
+
+def _sum_type(dtype: NumpyType) -> NumpyType:
+    return widest_like(dtype) if is_whole(dtype) else dtype
+
+
+def _require_exact_sum(backend: DeviceBackend, values: Array, terms: int) -> None:
+    if is_whole(values.dtype) and terms * exact.type_magnitude(values.dtype) > exact.LARGEST_INT64:
+        exact.require_within_int64(terms * exact.magnitude(backend, values), "sum")
 
 
 def _reduced(operation: np.ufunc, matrix: Csr, axis: int | None) -> Array:
     backend, is_sum = matrix.backend, operation is np.add
-    dtype = widest_like(matrix.dtype) if is_sum and is_whole(matrix.dtype) else matrix.dtype
+    dtype = _sum_type(matrix.dtype) if is_sum else matrix.dtype
     shape = (1 if axis is None else matrix.shape[1 - axis],)
     if not matrix.nnz:
         return zeros(backend, shape, dtype)
-    if is_sum and is_whole(dtype):
+    if is_sum:
         terms = matrix.nnz if axis is None else min(matrix.nnz, matrix.shape[axis])
-        if terms * exact.type_magnitude(matrix.dtype) > exact.LARGEST_INT64:
-            exact.require_within_int64(terms * exact.magnitude(backend, matrix.data), "sum")
+        _require_exact_sum(backend, matrix.data, terms)
     result = backend.empty(shape, dtype)
     if axis is not None:
         backend.reduce_along(operation, result, matrix, axis, counts_zeros=not is_sum)
@@ -68,3 +75,15 @@ def greatest(view: View, axis: object = None, like: Any = None) -> Any:
 
 def least(view: View, axis: object = None, like: Any = None) -> Any:
     return _reduce(view, "min", np.minimum, axis, like)
+
+
+def trace(view: View, offset: object, like: Any) -> Any:
+    k, call = as_integer(offset, "offset"), view.call("trace")
+    model = model_for(call, like)
+    with call:
+        backend, diagonal = call.backend, view_diagonal(view, k)
+        result = zeros(backend, (1,), _sum_type(view.dtype))
+        if diagonal.size:
+            _require_exact_sum(backend, diagonal, diagonal.size)
+            backend.reduce_all(np.add, result, diagonal)
+        return dense_result(call, backend.window(result, (), ()), model)

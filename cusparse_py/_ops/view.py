@@ -103,10 +103,15 @@ class View(NamedTuple):
         pattern = self.storage.transposed = self.csr.pattern.transposed()
         return pattern
 
+    def prepare_columns(self) -> None:
+        """Before work on the stored columns, which is likely to recur. Needs an active call."""
+        if self.csr.nnz:
+            self.storage.by_columns = self.csr.backend.prepare_columns(self.csr.pattern)
+
     def along(self, axis: int | None) -> Csr:
         """The values, untransposed, for work along that stored axis. Needs an active call."""
-        if axis == 0 and self.csr.nnz:
-            self.storage.by_columns = self.csr.backend.prepare_columns(self.csr.pattern)
+        if axis == 0:
+            self.prepare_columns()
         return self.csr.variant(self.dtype, Form(conjugated=self.form.conjugated))
 
     def with_stored_values(self, values: Array) -> View:

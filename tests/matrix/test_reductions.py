@@ -72,9 +72,9 @@ def test_softmax_is_stable_and_counts_stored_zeros(device):
 
 
 @pytest.mark.parametrize("name", ["sum", "max", "min"])
-def test_rows_that_span_tiles_of_every_level(device, name):
-    lengths = [3, 0, 253, 256, 1, 255, 257, 512, 140_000, 0, 70_000, 700]
-    source = uneven(np.random.default_rng(0), lengths, 140_000)
+def test_rows_of_every_length(device, name):
+    lengths = [3, 0, 1021, 1024, 1, 64, 65, 2048, 40_000, 0, 700]
+    source = uneven(np.random.default_rng(0), lengths, 40_000)
     matrix = cs.SparseMatrix(source, device=device)
     for axis in (1, None):
         expected = getattr(source, name)(axis)

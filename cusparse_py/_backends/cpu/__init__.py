@@ -1,6 +1,6 @@
 """The CPU backend: SciPy's kernels on threads, and Numba loops for what SciPy lacks."""
 
-from .algebra import add, sddmm, spgemm
+from .algebra import add, multiply_entries, sddmm, spgemm
 from .arithmetic import apply, apply_at
 from .dense import (
     activate,
@@ -23,6 +23,7 @@ from .dense import (
 )
 from .products import plan_spmm, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
+from .selection import count_up, take_columns, take_rows, true_positions
 from .solvers import plan_factorization, plan_substitution, solve_tridiagonal
 from .steps import plan_steps
 from .structure import (
@@ -43,6 +44,7 @@ __all__ = [
     "apply_at",
     "are_equal",
     "assign",
+    "count_up",
     "divide",
     "empty",
     "expand_rows",
@@ -55,6 +57,7 @@ __all__ = [
     "integer_range",
     "is_ready",
     "locate_diagonal",
+    "multiply_entries",
     "overlaps",
     "plan_factorization",
     "plan_spmm",
@@ -72,8 +75,11 @@ __all__ = [
     "spmv_signature",
     "sum_runs",
     "synchronize",
+    "take_columns",
+    "take_rows",
     "to_dense",
     "to_host",
     "transpose",
+    "true_positions",
     "window",
 ]

@@ -94,6 +94,31 @@ def _sum_rows(
             indptr[row + 1] = end
 
 
+@compiled
+def _shared_rows(
+    start: int, stop: int, c: Arrays, counting: bool, a: Arrays, b: Arrays, _: int
+) -> None:
+    """Multiplies the entries that both store. It has no branch to mispredict within a row."""
+    (a_indptr, a_indices, a_values), (b_indptr, b_indices, b_values) = a, b
+    indptr, indices, values = c
+    for row in range(start, stop):
+        i, j = np.uint64(a_indptr[row]), np.uint64(b_indptr[row])
+        if counting:
+            a_end, b_end, count = np.uint64(a_indptr[row + 1]), np.uint64(b_indptr[row + 1]), 0
+            while i < a_end and j < b_end:
+                left, right = a_indices[i], b_indices[j]
+                count += left == right
+                i, j = i + np.uint64(left <= right), j + np.uint64(right <= left)
+            indptr[row + 1] = count
+        else:
+            to, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+            while to < end:
+                left, right = a_indices[i], b_indices[j]
+                indices[to], values[to] = left, a_values[i] * b_values[j]
+                to += np.uint64(left == right)
+                i, j = i + np.uint64(left <= right), j + np.uint64(right <= left)
+
+
 def _count_then_fill(loop: Callable[..., None], shape: Shape, a: Csr, b: Csr, last: int) -> Csr:
     blocks = row_blocks(a.pattern.indptr, threads_for(a.nnz + b.nnz))
 
@@ -119,3 +144,7 @@ def spgemm(a: Csr, b: Csr) -> Csr:
 
 def add(a: Csr, b: Csr, sign: int) -> Csr:
     return _count_then_fill(_sum_rows, a.shape, a, b, sign)
+
+
+def multiply_entries(a: Csr, b: Csr) -> Csr:
+    return _count_then_fill(_shared_rows, a.shape, a, b, 0)

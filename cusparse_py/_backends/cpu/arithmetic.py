@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core.csr import Csr
-from .threads import map_blocks, share_rows, threads_for
+from .threads import share_evenly, share_rows
 
 
 def _compute(operation: np.ufunc, target: NDArray[Any], *operands: Any) -> None:
@@ -18,12 +18,10 @@ def _compute(operation: np.ufunc, target: NDArray[Any], *operands: Any) -> None:
 
 
 def apply(operation: np.ufunc, target: NDArray[Any], *operands: Any) -> None:
-    def apply_to_share(part: int, parts: int) -> None:
-        share = slice(target.size * part // parts, target.size * (part + 1) // parts)
-        _compute(operation, target[share], *(x[share] if x.ndim else x for x in operands))
+    def apply_to_part(part: slice) -> None:
+        _compute(operation, target[part], *(x[part] if x.ndim else x for x in operands))
 
-    threads = threads_for(target.size)
-    map_blocks(apply_to_share, [(part, threads) for part in range(threads)])
+    share_evenly(apply_to_part, target.size, work=target.size)
 
 
 def apply_at(operation: np.ufunc, target: NDArray[Any], matrix: Csr, dense: NDArray[Any]) -> None:

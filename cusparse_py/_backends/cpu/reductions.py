@@ -12,7 +12,7 @@ from ..._core.csr import Csr, Pattern
 from ..._core.dtypes import FLOAT32, MAIN_TYPES, is_half
 from ..._core.jit import compiled
 from .dense import assign
-from .threads import map_blocks, row_blocks, share_rows, threads_for
+from .threads import map_blocks, row_blocks, share_evenly, share_rows
 
 Vector = NDArray[Any]
 
@@ -32,14 +32,13 @@ def _summable(values: Vector) -> Vector:
 def reduce_all(operation: np.ufunc, target: Vector, values: Vector) -> None:
     of_blocks = np.empty(-(-len(values) // _BLOCK), widest_like(values.dtype))
 
-    def reduce_blocks(first: int, step: int) -> None:
+    def reduce_blocks(blocks: slice) -> None:
         with np.errstate(all="ignore"):
-            for block in range(first, len(of_blocks), step):
+            for block in range(blocks.start, blocks.stop):
                 part = values[block * _BLOCK : (block + 1) * _BLOCK]
                 of_blocks[block] = operation.reduce(_summable(part))
 
-    threads = threads_for(len(values) // 4)
-    map_blocks(reduce_blocks, [(first, threads) for first in range(threads)])
+    share_evenly(reduce_blocks, len(of_blocks), work=len(values) // 4)
     with np.errstate(all="ignore"):
         assign(target, operation.reduce(of_blocks))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.csr import Csr, Pattern, index_type_for
+from ..._core.csr import Csr, Pattern, diagonal_length, index_type_for
 from ..._core.interface import Assembly, Shape
 from .sparsetools import routines
 from .threads import map_blocks, row_blocks, threads_for
@@ -74,10 +74,10 @@ def transpose(pattern: Pattern) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any
     return indptr, indices, order
 
 
-def locate_diagonal(pattern: Pattern) -> NDArray[Any]:
-    positions = np.full(min(pattern.shape), -1, pattern.indices.dtype)
-    found = np.flatnonzero(expand_rows(pattern) == pattern.indices)
-    positions[pattern.indices[found]] = found
+def locate_diagonal(pattern: Pattern, offset: int = 0) -> NDArray[Any]:
+    positions = np.full(diagonal_length(pattern.shape, offset), -1, pattern.indices.dtype)
+    found = np.flatnonzero(pattern.indices - expand_rows(pattern) == offset)
+    positions[pattern.indices[found] - max(offset, 0)] = found
     return positions
 
 

@@ -137,6 +137,13 @@ def map_blocks(function: Callable[[int, int], Result], blocks: Blocks) -> list[R
     return [function(*blocks[0])] if len(blocks) == 1 else _run(function, blocks, len(blocks))
 
 
+def share_evenly(function: Callable[[slice], object], count: int, work: int) -> None:
+    """Each thread takes an equal part of `count` elements."""
+    threads = threads_for(work)
+    edges = [count * part // threads for part in range(threads + 1)]
+    map_blocks(lambda start, stop: function(slice(start, stop)), list(itertools.pairwise(edges)))
+
+
 def share_rows(function: Callable[[int, int], object], indptr: NDArray[Any], work: int) -> None:
     """Threads take blocks in turn, so a slow core does less, and a block's output stays cached."""
     threads = threads_for(work)

@@ -5,6 +5,7 @@ from .arithmetic import apply, apply_at
 from .dense import (
     are_equal,
     assign,
+    count_up,
     divide,
     empty,
     find_bad_pivot,
@@ -23,6 +24,7 @@ from .factors import plan_factorization
 from .planning import plan_spmv, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
 from .runs import sum_runs
+from .selection import multiply_entries, take_columns, take_rows, true_positions
 from .spmm import plan_spmm, sddmm
 from .steps import plan_steps
 from .structure import (
@@ -44,6 +46,7 @@ __all__ = [
     "apply_at",
     "are_equal",
     "assign",
+    "count_up",
     "divide",
     "empty",
     "expand_rows",
@@ -56,6 +59,7 @@ __all__ = [
     "integer_range",
     "is_ready",
     "locate_diagonal",
+    "multiply_entries",
     "overlaps",
     "plan_factorization",
     "plan_spmm",
@@ -73,8 +77,11 @@ __all__ = [
     "spmv_signature",
     "sum_runs",
     "synchronize",
+    "take_columns",
+    "take_rows",
     "to_dense",
     "to_host",
     "transpose",
+    "true_positions",
     "window",
 ]

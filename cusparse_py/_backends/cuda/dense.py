@@ -179,6 +179,12 @@ def gather(target: GpuArray, source: GpuArray, order: GpuArray, conjugate: bool 
     )
 
 
+def taken(source: GpuArray, order: GpuArray, dtype: NumpyType | None = None) -> GpuArray:
+    target = empty(order.shape, source.dtype if dtype is None else dtype)
+    gather(target, source, order)
+    return target
+
+
 def scale_at(values: GpuArray, positions: GpuArray, factor: complex) -> None:
     count = positions.size
     launch(GENERAL, "scale_at", count, count, *writing(values), *reading(positions), *parts(factor))

@@ -1,4 +1,4 @@
-"""Sums, extremes and dot products on the GPU."""
+"""Sums, extremes, dot products and running totals on the GPU."""
 
 from __future__ import annotations
 
@@ -7,19 +7,20 @@ import numpy as np
 from ..._core.arithmetic import widest_like
 from ..._core.arrays import GpuArray
 from ..._core.csr import Csr, Pattern
+from ..._core.dtypes import INT64
 from .arithmetic import Operand, as_operand
-from .dense import empty, gather
+from .dense import empty
 from .device.compiler import Source
 from .device.launch import launch
-from .kernels import code, reading, source, writing
+from .device.work import current
+from .kernels import WARP, reading, source, writing
+from .runs import launch_over_runs
 
-_TILE, _WARP = 256, 32
-_ENTRIES_PER_LANE = 4
+_TILE = 1024
 
 
 def _kernels(operation: np.ufunc) -> Source:
-    name, is_sum = f"numpy_{operation.__name__}", int(operation is np.add)
-    return source("reductions.cu", APPLY=name, IS_SUM=is_sum, TILE=_TILE)
+    return source("reductions.cu", APPLY=f"numpy_{operation.__name__}", TILE=_TILE)
 
 
 def _tiles_in(count: int) -> int:
@@ -30,8 +31,8 @@ def _reduce_tiles(
     operation: np.ufunc, target: GpuArray, values: GpuArray, factors: GpuArray | None = None
 ) -> None:
     operands = (as_operand(values), Operand() if factors is None else as_operand(factors))
-    arguments = (values.size, *writing(target), *operands, code(widest_like(target.dtype)))
-    launch(_kernels(operation), "reduce_tiles", target.size * _WARP, *arguments)
+    arguments = (values.size, *writing(target), *operands)
+    launch(_kernels(operation), "reduce_tiles", target.size * WARP, *arguments)
 
 
 def reduce_all(
@@ -44,33 +45,31 @@ def reduce_all(
     _reduce_tiles(operation, target, values, factors)
 
 
-def _tile_levels(operation: np.ufunc, values: GpuArray, longest_row: int) -> GpuArray:
-    """Every level of which a row could span a whole tile."""
-    sizes = [values.size]
-    while _TILE ** len(sizes) <= min(longest_row, values.size):
-        sizes.append(_tiles_in(sizes[-1]))
-    levels, start = empty((sum(sizes[1:]),), widest_like(values.dtype)), 0
-    for size in sizes[1:]:
-        level = levels[start : start + size]
-        _reduce_tiles(operation, level, values)
-        values, start = level, start + size
-    return levels
-
-
 def reduce_along(
     operation: np.ufunc, target: GpuArray, matrix: Csr, axis: int, counts_zeros: bool
 ) -> None:
-    pattern, values = matrix.pattern, matrix.data
+    pattern, order = matrix.pattern, 0
     if axis == 0:
-        pattern, values = (transposed := pattern.transposed()), empty(values.shape, values.dtype)
-        gather(values, matrix.data, transposed.order)
-    rows, columns = pattern.shape
-    levels = _tile_levels(operation, values, columns)
-    lanes = min(1 << (matrix.nnz // max(rows * _ENTRIES_PER_LANE, 1)).bit_length(), _WARP)
-    sizes = (rows, lanes, columns if counts_zeros else 0)
-    arrays = (*reading(pattern.indptr), matrix.nnz, *reading(values), *reading(levels))
-    launch(_kernels(operation), "reduce_rows", rows * lanes, *sizes, *writing(target), *arrays)
+        pattern = transposed = pattern.transposed()
+        order = current().read(transposed.order)
+    longest = pattern.shape[1]
+    arguments = (*writing(target), *reading(matrix.data), order, longest if counts_zeros else 0)
+    rows = (pattern.indptr, matrix.nnz, longest)
+    launch_over_runs(_kernels(operation), "reduce_rows", *rows, *arguments)
 
 
 def prepare_columns(pattern: Pattern) -> Pattern:
     return pattern.transposed()
+
+
+def running_totals(counts: GpuArray) -> GpuArray:
+    """Of a packed vector of integers: the sum before each, and then the sum of all, as int64."""
+    work, count, before = current(), counts.size, None
+    if count >= _TILE:
+        of_tiles = empty((_tiles_in(count),), INT64)
+        _reduce_tiles(np.add, of_tiles, counts)
+        before = running_totals(of_tiles)
+    totals = empty((count + 1,), INT64)
+    arrays = (work.write(totals), *reading(counts), 0 if before is None else work.read(before))
+    launch(_kernels(np.add), "add_up_tiles", _tiles_in(count + 1) * WARP, count, *arrays)
+    return totals

@@ -1,7 +1,7 @@
 // Searches in sorted indices.
 #pragma once
 
-#include "elements.cuh"
+#include "runs.cuh"
 
 // The first place from `low` up to `high` that holds `wanted` or more, else `high`.
 DEVICE i64 first_at_least(Address sorted, i64 type, i64 low, i64 high, i64 wanted) {
@@ -14,5 +14,5 @@ DEVICE i64 first_at_least(Address sorted, i64 type, i64 low, i64 high, i64 wante
 
 // The row of a stored entry. With it a thread can take an entry, whatever the rows' lengths.
 DEVICE i64 row_of(Address indptr, i64 type, i64 rows, i64 entry) {
-    return first_at_least(indptr, type, 1, rows, entry + 1) - 1;
+    return Runs{rows, indptr, type}.holding(entry);
 }

@@ -6,6 +6,7 @@ from ..._core.arrays import GpuArray
 from ..._core.csr import Csr, zeros
 from ..._core.dtypes import INT64
 from .dense import to_host
+from .device.compiler import Source
 from .device.launch import launch
 from .device.work import current
 from .kernels import WARP, reading, source, writing
@@ -14,19 +15,23 @@ _KERNELS = source("runs.cu")
 _TERMS_IN_TILE, _LARGEST_SUM_BYTES = 1024, 32
 
 
-def _sum(name: str, starts: GpuArray, terms: int, longest: int, *arguments: float) -> None:
+def launch_over_runs(
+    kernels: Source, name: str, starts: GpuArray, terms: int, longest: int, *arguments: float
+) -> None:
     """`longest` is a bound on the length of a run."""
     work, count = current(), starts.size - 1
     tiles = terms // _TERMS_IN_TILE if longest >= _TERMS_IN_TILE else 0
     tile_sums = work.allocate(tiles * _LARGEST_SUM_BYTES) if tiles else None
     parameters = (tiles, tile_sums.address if tile_sums else 0, count, *reading(starts), *arguments)
-    launch(_KERNELS, f"{name}_tiles", tiles * WARP, *parameters)
-    launch(_KERNELS, name, count, *parameters)
+    launch(kernels, f"{name}_tiles", tiles * WARP, *parameters)
+    launch(kernels, name, count, *parameters)
 
 
 def sum_runs(target: GpuArray, source: GpuArray, order: GpuArray, starts: GpuArray) -> None:
     arrays = (*writing(target), *reading(source), current().read(order))
-    _sum("sum_runs", starts, order.size, order.size - target.size + 1, *arrays)
+    launch_over_runs(
+        _KERNELS, "sum_runs", starts, order.size, order.size - target.size + 1, *arrays
+    )
 
 
 def holds_product(matrix: Csr, x: GpuArray, y: GpuArray, *tolerances: float) -> bool:
@@ -34,5 +39,7 @@ def holds_product(matrix: Csr, x: GpuArray, y: GpuArray, *tolerances: float) -> 
     work, (indptr, indices, values) = current(), matrix.arrays
     wrong = zeros(matrix.backend, (1,), INT64)
     arrays = (work.write(wrong), work.read(indices), *reading(values), *reading(x), *reading(y))
-    _sum("count_wrong_rows", indptr, matrix.nnz, matrix.shape[1], *arrays, *tolerances)
+    launch_over_runs(
+        _KERNELS, "count_wrong_rows", indptr, matrix.nnz, matrix.shape[1], *arrays, *tolerances
+    )
     return not to_host(wrong)[0]

@@ -1,6 +1,6 @@
 // Checks and rearranges index structure. Threads share out entries, so a long row stalls none.
 
-#include "runs.cuh"
+#include "rows.cuh"
 
 DEVICE void add_to_total(Address totals, int which, i64 amount) {
     amount = sum_of_warp(amount);
@@ -30,16 +30,14 @@ KERNEL count_bad_entries(i64 count, Address totals, i64 rows, i64 columns, i64 e
     add_to_total(totals, 1, unsorted);
 }
 
-// positions[row] = where the row's diagonal entry is stored, or -1.
-KERNEL locate_diagonal(i64 count, Address positions, Address indptr, Address indices, i64 type) {
-    FOR_EACH(row, count) {
-        i64 low = load_index(indptr, type, row), end = load_index(indptr, type, row + 1), high = end;
-        while (low < high) {
-            i64 middle = low + (high - low) / 2;
-            if (load_index(indices, type, middle) < row) low = middle + 1; else high = middle;
-        }
-        int found = low < end && load_index(indices, type, low) == row;
-        store(positions, type, row, whole(found ? low : -1));
+// positions[i] = where element i of the diagonal `offset` above the main one is stored, or -1.
+KERNEL locate_diagonal(i64 count, i64 offset, Address positions, Address indptr, Address indices,
+                       i64 type) {
+    FOR_EACH(i, count) {
+        i64 row = offset < 0 ? i - offset : i, end = load_index(indptr, type, row + 1);
+        i64 at = first_at_least(indices, type, load_index(indptr, type, row), end, row + offset);
+        int found = at < end && load_index(indices, type, at) == row + offset;
+        store(positions, type, i, whole(found ? at : -1));
     }
 }
 

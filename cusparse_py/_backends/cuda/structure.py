@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import bindings as b
 from ..._core.arrays import GpuArray
-from ..._core.csr import Csr, Pattern, copy_of, index_type_for, ready
+from ..._core.csr import Csr, Pattern, copy_of, diagonal_length, index_type_for, ready
 from ..._core.dtypes import (
     FLOAT32,
     FLOAT64,
@@ -33,9 +33,9 @@ from .dense import (
     empty,
     fill_bytes,
     from_host,
-    gather,
     is_ready,
     reduce,
+    taken,
     to_host,
 )
 from .device.launch import launch
@@ -49,12 +49,6 @@ _TRIPLETS_IN_TILE = 1024
 
 def _suits_cusparse(shape: Shape, count: int) -> bool:
     return count > 0 and index_type_for(shape, count) == INT32
-
-
-def _taken(source: GpuArray, order: GpuArray) -> GpuArray:
-    target = empty(order.shape, source.dtype)
-    gather(target, source, order)
-    return target
 
 
 def inspect_rows(pattern: Pattern, order_matters: bool) -> tuple[bool, bool]:
@@ -93,9 +87,9 @@ def sort_triplets(
     by_column, by_row = count_up(count, INT32), count_up(count, INT32)
     b.cusparseXcoosortByColumn(*triplets, work.write(by_column), buffer.address)
     b.cusparseXcoosortByRow(*triplets, work.write(by_row), buffer.address)
-    order, starts = _taken(by_column, by_row), _starts_of_duplicates(rows, columns)
+    order, starts = taken(by_column, by_row), _starts_of_duplicates(rows, columns)
     if starts is not None:
-        rows, columns = (_taken(array, starts[:-1]) for array in (rows, columns))
+        rows, columns = (taken(array, starts[:-1]) for array in (rows, columns))
     indptr = empty((shape[0] + 1,), INT32)
     arguments = (work.read(rows), rows.size, shape[0], work.write(indptr))
     b.cusparseXcoo2csr(work.handle, *arguments, b.CUSPARSE_INDEX_BASE_ZERO)
@@ -144,14 +138,14 @@ def transpose(pattern: Pattern) -> Arrays:
         return indptr, indices, order
     indptr, indices, assembly = sort_triplets(result.shape, expand_rows(result), indices)
     assert assembly.order is not None
-    return indptr, indices, _taken(order, assembly.order)
+    return indptr, indices, taken(order, assembly.order)
 
 
-def locate_diagonal(pattern: Pattern) -> GpuArray:
-    work, count = current(), min(pattern.shape)
+def locate_diagonal(pattern: Pattern, offset: int = 0) -> GpuArray:
+    work, count = current(), diagonal_length(pattern.shape, offset)
     positions = empty((count,), pattern.indices.dtype)
     structure = (work.read(pattern.indptr), *reading(pattern.indices))
-    launch(STRUCTURE, "locate_diagonal", count, count, work.write(positions), *structure)
+    launch(STRUCTURE, "locate_diagonal", count, count, offset, work.write(positions), *structure)
     return positions
 
 

@@ -1,0 +1,186 @@
+"""Picks rows, columns and bands out of a matrix on the host."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._core.csr import Csr, index_type_for
+from ..._core.dtypes import NumpyType
+from ..._core.interface import Shape
+from ..._core.jit import compiled
+from ..._core.selection import Band
+from .sparsetools import routines
+from .threads import share_evenly, share_rows
+
+Vector = NDArray[Any]
+Arrays = tuple[Vector, Vector, Vector]
+
+# Up to this length, a row is sorted by insertion as it is written.
+_SHORT_ROW = 48
+
+
+def count_up(count: int, dtype: NumpyType) -> Vector:
+    return np.arange(count, dtype=dtype)
+
+
+def true_positions(mask: Vector) -> Vector:
+    return np.flatnonzero(mask)
+
+
+def _listed(chosen: range | Vector) -> Vector:
+    return (
+        np.arange(chosen.start, chosen.stop, chosen.step) if isinstance(chosen, range) else chosen
+    )
+
+
+def _untyped(matrix: Csr) -> Arrays:
+    """The loops only move values, so one compilation serves every type of a size."""
+    size = matrix.dtype.itemsize
+    return *matrix.arrays[:2], matrix.data.view(f"u{size}" if size <= 8 else "c16")
+
+
+def _unfilled(source: Csr, shape: Shape, lengths: Vector) -> Csr:
+    """`lengths` holds a zero and then the length of each row."""
+    nnz = int(np.cumsum(lengths, out=lengths)[-1])
+    index_type = index_type_for(shape, nnz)
+    indptr, indices = lengths.astype(index_type, copy=False), np.empty(nnz, index_type)
+    return Csr(source.pattern.like(shape, indptr, indices), np.empty(nnz, source.dtype))
+
+
+# In these loops, unsigned indices spare Numba its test for negative ones.
+@compiled
+def _find_runs(
+    rows: Vector,
+    firsts: Vector,
+    lengths: Vector,
+    indptr: Vector,
+    indices: Vector,
+    columns: int,
+    band: tuple[int, int, bool],
+) -> None:
+    """Where each row's part of the band begins, and how long it is."""
+
+    def first_at_least(low: int, high: int, column: int) -> int:
+        while high - low > 16:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if indices[middle] < column else (low, middle)
+        # Counting has no branch to mispredict.
+        for k in range(np.uint64(low), np.uint64(high)):
+            low += indices[k] < column
+        return low
+
+    for i in range(len(rows)):
+        row = rows[i] + (len(indptr) - 1 if rows[i] < 0 else 0)
+        first, end = np.int64(indptr[np.uint64(row)]), np.int64(indptr[np.uint64(row + 1)])
+        low, high = band[0] + row * band[2], band[1] + row * band[2]
+        if low > 0:
+            first = first_at_least(first, end, low)
+        if high < columns:
+            end = first_at_least(first, end, high)
+        firsts[i], lengths[i] = first, end - first
+
+
+@compiled
+def _copy_runs(
+    start: int, stop: int, target: Arrays, source: Arrays, firsts: Vector, shift: int
+) -> None:
+    (indptr, indices, values), (_, source_indices, source_values) = target, source
+    for row in range(np.uint64(start), np.uint64(stop)):
+        origin = np.uint64(firsts[row])
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
+            indices[k], values[k] = source_indices[origin] - shift, source_values[origin]
+            origin += np.uint64(1)
+
+
+def take_rows(matrix: Csr, rows: range | Vector, band: Band) -> Csr:
+    chosen, columns = _listed(rows), matrix.shape[1]
+    firsts, lengths = np.empty(len(chosen), np.int64), np.zeros(len(chosen) + 1, np.int64)
+    structure = (*matrix.arrays[:2], columns, tuple(band))
+    share_evenly(
+        lambda part: _find_runs(chosen[part], firsts[part], lengths[1:][part], *structure),
+        len(chosen),
+        work=4 * len(chosen),
+    )
+    result = _unfilled(matrix, (len(chosen), band.width_in(columns)), lengths)
+    operands = (_untyped(result), _untyped(matrix), firsts, band.shift)
+    share_rows(lambda start, stop: _copy_runs(start, stop, *operands), lengths, result.nnz)
+    return result
+
+
+@compiled
+def _chain_places(chosen: Vector, counts: Vector, first: Vector, following: Vector) -> None:
+    """Column c goes to counts[c] places: first[c], then following[that one], and so on."""
+    for place in range(len(chosen) - 1, -1, -1):
+        column = chosen[place]
+        following[place] = first[column]
+        first[column] = place
+        counts[column] += 1
+
+
+@compiled
+def _count_chosen(
+    start: int, stop: int, lengths: Vector, indptr: Vector, indices: Vector, counts: Vector
+) -> None:
+    for row in range(start, stop):
+        length = 0
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            length += counts[np.uint64(indices[k])]
+        lengths[row + 1] = length
+
+
+@compiled
+def _copy_chosen(
+    start: int, stop: int, target: Arrays, source: Arrays, first: Vector, following: Vector | None
+) -> bool:
+    """Returns whether it left a long row unsorted. `following` is None if no column repeats."""
+    (indptr, indices, values), (source_indptr, source_indices, source_values) = target, source
+    one, is_unsorted = np.uint64(1), False
+    for row in range(start, stop):
+        begin, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+        to, k = begin, np.uint64(source_indptr[row])
+        while to < end:
+            place = first[np.uint64(source_indices[k])]
+            if following is None:
+                # The next entry overwrites one that was not chosen, so nothing is mispredicted.
+                indices[to], values[to] = place, source_values[k]
+                to += np.uint64(place >= 0)
+            else:
+                while place >= 0:
+                    indices[to], values[to] = place, source_values[k]
+                    to, place = to + one, following[np.uint64(place)]
+            k += one
+        for k in range(begin + one, end):
+            place, value, to = indices[k], values[k], k
+            if indices[k - one] < place:
+                continue
+            if end - begin > _SHORT_ROW:
+                is_unsorted = True
+                break
+            while to > begin and indices[to - one] > place:
+                indices[to], values[to] = indices[to - one], values[to - one]
+                to -= one
+            indices[to], values[to] = place, value
+    return is_unsorted
+
+
+def take_columns(matrix: Csr, columns: range | Vector) -> Csr:
+    chosen, (rows, width), (indptr, indices, _) = _listed(columns), matrix.shape, matrix.arrays
+    place_type = index_type_for((0, len(chosen)), 0)
+    counts, first = np.zeros(width, place_type), np.full(width, -1, place_type)
+    following, lengths = np.empty(len(chosen), place_type), np.zeros(rows + 1, np.int64)
+    _chain_places(chosen, counts, first, following)
+    counting = (lengths, indptr, indices, counts)
+    share_rows(lambda start, stop: _count_chosen(start, stop, *counting), indptr, matrix.nnz)
+    result = _unfilled(matrix, (rows, len(chosen)), lengths)
+    target, repeats = _untyped(result), following.max(initial=-1) >= 0
+    copying = (target, _untyped(matrix), first, following if repeats else None)
+
+    def fill(start: int, stop: int) -> None:
+        if _copy_chosen(start, stop, *copying):
+            routines.csr_sort_indices(stop - start, target[0][start:], *target[1:])
+
+    share_rows(fill, indptr, matrix.nnz + result.nnz)
+    return result
