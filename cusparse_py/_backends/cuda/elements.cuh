@@ -97,6 +97,7 @@ DEVICE Value load(Address from, i64 type, i64 i) {
 
 DEVICE void store(Address to, i64 type, i64 i, Value value) {
     i64 integer = value.is_whole || !IS_WHOLE(type) ? value.whole : (i64)value.re;
+    if (type == CODE('u', 8) && !value.is_whole && value.re > 0.0) integer = (i64)(u64)value.re;
     switch (type) {
     case CODE('f', 8): AT(double, to, i) = value.re; break;
     case CODE('f', 4): AT(float, to, i) = (float)value.re; break;
