@@ -34,8 +34,10 @@ class Arithmetic(Protocol):
         `dense` is ready and has two dimensions, of which either may be 1 to be broadcast.
         """
 
-    def reduce_all(self, operation: np.ufunc, target: Array, values: Array) -> None:
-        """Of a vector that is not empty, into a `target` of one element."""
+    def reduce_all(
+        self, operation: np.ufunc, target: Array, values: Array, factors: Array | None = None
+    ) -> None:
+        """Of a vector that is not empty, times any `factors`, into a `target` of one element."""
 
     def reduce_along(
         self, operation: np.ufunc, target: Array, matrix: Csr, axis: int, counts_zeros: bool

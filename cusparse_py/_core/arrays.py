@@ -116,6 +116,8 @@ class GpuArray(Closeable):
         return self.strided(self.shape[::-1], self.strides[::-1])
 
     def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a DeviceArray with no dimensions has no length")
         return self.shape[0]
 
     def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> Self:

@@ -12,7 +12,7 @@ from .threads import share_evenly, share_rows
 
 
 def _compute(operation: np.ufunc, target: NDArray[Any], *operands: Any) -> None:
-    dtype = None if operation is np.absolute else target.dtype
+    dtype = None if operation is np.absolute or target.dtype == bool else target.dtype
     with np.errstate(all="ignore"):
         operation(*operands, out=target, dtype=dtype, casting="unsafe")
 

@@ -29,7 +29,10 @@ def _summable(values: Vector) -> Vector:
     )
 
 
-def reduce_all(operation: np.ufunc, target: Vector, values: Vector) -> None:
+def reduce_all(
+    operation: np.ufunc, target: Vector, values: Vector, factors: Vector | None = None
+) -> None:
+    values = values if factors is None else values * factors
     of_blocks = np.empty(-(-len(values) // _BLOCK), widest_like(values.dtype))
 
     def reduce_blocks(blocks: slice) -> None:
