@@ -117,8 +117,13 @@ def cuda(request):
     if request.config.getoption("--gpu"):
         yield device
         return
+    from cusparse_py._backends.cuda.device.context import Context
     from tests.simulator import frameworks, start
 
+    # So that leaks can be counted, nothing waits to be freed together with more.
+    patches = pytest.MonkeyPatch()
+    patches.setattr(Context, "MOST_WAITING_BYTES", 0)
+    request.addfinalizer(patches.undo)
     sim = start()
     before = sim.live()
     yield device

@@ -167,6 +167,8 @@ def test_batches_pivot_unless_they_are_dominant(sim, diagonal, routine):
 
 def test_a_gpu_without_memory_pools():
     code = """
+        from cusparse_py._backends.cuda.device.context import Context
+        Context.MOST_WAITING_BYTES = 0
         with sim.without_memory_pools():
             assert (cs.SparseMatrix([[2.0]], device="cuda") @ [3]).tolist() == [6]
         kept = cs.to_device([0.0])

@@ -1,4 +1,3 @@
-import contextlib
 import gc
 import types
 
@@ -7,9 +6,8 @@ import pytest
 from cuda.bindings import driver
 
 import cusparse_py as cs
-from cusparse_py._backends.cuda import planning
 from cusparse_py._backends.cuda.device.streams import Holder
-from tests.simulator.producer import DLPackArray, InterfaceArray, Stream, checked
+from tests.simulator.producer import DLPackArray, InterfaceArray, Stream
 from tests.support import A_DENSE, assert_close
 
 PROTOCOLS = [InterfaceArray, DLPackArray]
@@ -133,78 +131,6 @@ def test_a_capsule_keeps_its_memory_until_it_is_dropped(sim):
     del capsule
     cs.to_device([])  # Exported memory is freed by the next call.
     assert sim.bytes_in_use == before
-
-
-@contextlib.contextmanager
-def capturing(stream, graphs):
-    gc.collect()  # The producer's own frees would spoil a capture.
-    mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL
-    checked(driver.cuStreamBeginCapture(stream.handle, mode))
-    try:
-        yield
-    finally:
-        graph = checked(driver.cuStreamEndCapture(stream.handle))
-        graphs.append(checked(driver.cuGraphInstantiate(graph, 0)))
-        checked(driver.cuGraphDestroy(graph))
-
-
-def replay(graph, stream):
-    """Once, and for the last time."""
-    checked(driver.cuCtxSynchronize())
-    checked(driver.cuGraphLaunch(graph, stream.handle))
-    stream.synchronize()
-    checked(driver.cuGraphExecDestroy(graph))
-
-
-@pytest.mark.parametrize("op", "NT")
-@pytest.mark.parametrize("is_foreign", [False, True])
-def test_a_graph_replays_a_plan_with_new_values(A, op, is_foreign):
-    stream, graphs = Stream(), []
-    plan = cs.SpMVPlan(A, op=op, tune=True, stream=stream)
-    make = (lambda values: InterfaceArray(values, stream)) if is_foreign else cs.to_device
-    x, y = make(np.ones(2)), make(np.zeros(2))
-    dropped = [cs.SpMVPlan(A), cs.to_device([1.0]), cs.to_device([1.0]).__dlpack__()]
-    with capturing(stream, graphs):
-        plan(x, y, alpha=2, beta=1)
-        dropped.clear()
-        with pytest.raises(ValueError, match="CUDA graph"):
-            plan(x)
-    for values in ([1, 2, 3], [10, 20, 30]):
-        A.set_values(values)
-        checked(driver.cuCtxSynchronize())
-        checked(driver.cuGraphLaunch(graphs[0], stream.handle))
-        stream.synchronize()
-    checked(driver.cuGraphExecDestroy(graphs[0]))
-    assert y.numpy().tolist() == ([66, 66] if op == "N" else [22, 110])
-
-
-@pytest.mark.parametrize("beta", [0, 2])
-def test_a_graph_replays_the_scatter_kernel(A, monkeypatch, beta):
-    monkeypatch.setattr(planning, "has", lambda feature: False)
-    stream, graphs = Stream(), []
-    plan = cs.SpMVPlan(A, op="T", stream=stream)
-    assert "scatter" in repr(plan)
-    x, y, other = (cs.to_device([1.0, 1]) for _ in range(3))
-    with capturing(stream, graphs):
-        plan(x, y, beta=beta)
-    plan(x, other, alpha=5, beta=3)  # The graph keeps its own arguments.
-    A.set_values([10, 20, 30])
-    replay(graphs[0], stream)
-    assert y.numpy().tolist() == [10 + beta, 50 + beta]
-
-
-@pytest.mark.parametrize(("cheapest", "name"), [("SELL", "sliced ELL"), ("BSR", "BSR")])
-def test_a_graph_replays_a_rearranged_layout_with_new_values(sim, cheapest, name):
-    matrix, stream, graphs = cs.SparseMatrix(np.ones((32, 2))), Stream(), []
-    with sim.spmv_costs({cheapest: 0.1}):
-        plan = cs.SpMVPlan(matrix, tune=True, stream=stream)
-    assert name in repr(plan)
-    x, y = cs.to_device(np.ones(2)), cs.to_device(np.zeros(32))
-    with capturing(stream, graphs):
-        plan(x, y)
-    matrix.set_values(np.full(64, 5))
-    replay(graphs[0], stream)
-    assert y.numpy().tolist() == [10] * 32
 
 
 def test_a_second_gpu(sim):

@@ -48,7 +48,24 @@ class Descriptor:
 
     def __del__(self) -> None:
         if hasattr(self, "_destroy"):
-            self._context.discard(self._destroy, self.raw)
+            self._discard()
+
+    def _discard(self) -> None:
+        self._context.discard(self._destroy, self.raw)
+
+
+class FactorInfo(Descriptor):
+    """Destroying one frees memory of its own, about `size` bytes, and synchronises the GPU."""
+
+    __slots__ = ("_size",)
+
+    def __init__(self, routine: str, size: int) -> None:
+        self._size, name = size, f"{routine.capitalize()}Info"
+        create, destroy = getattr(b, f"cusparseCreate{name}"), getattr(b, f"cusparseDestroy{name}")
+        super().__init__(getattr(b, f"{routine}Info_t")(), create, destroy)
+
+    def _discard(self) -> None:
+        self._context.discard_later(self._size, self._destroy, self.raw)
 
 
 def typed(routine: str, dtype: NumpyType) -> Any:

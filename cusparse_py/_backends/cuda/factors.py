@@ -11,7 +11,7 @@ from ..._core.csr import Csr
 from ..._errors import CusparseError
 from ...bindings.enums import Policy
 from . import descriptors
-from .descriptors import Descriptor, typed
+from .descriptors import Descriptor, FactorInfo, typed
 from .device import versions
 from .device.work import current
 
@@ -36,9 +36,8 @@ class _Factorizer:
         return work.handle, pattern.shape[0], pattern.nnz, self._kind.raw, *arrays, info.raw
 
     def _analyse(self, values: GpuArray) -> tuple[Descriptor, Any]:
-        routine, name = self._routine, f"{self._routine.capitalize()}Info"
-        create, destroy = getattr(b, f"cusparseCreate{name}"), getattr(b, f"cusparseDestroy{name}")
-        info = Descriptor(getattr(b, f"{routine}Info_t")(), create, destroy)
+        routine = self._routine
+        info = FactorInfo(routine, self._pattern.indptr.nbytes + self._pattern.indices.nbytes)
         arguments = self._arguments(values, info)
         query = typed(f"{routine}_bufferSize", values.dtype)
         workspace = descriptors.workspace(query, *arguments, size_type=ctypes.c_int)

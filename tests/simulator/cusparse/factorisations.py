@@ -8,6 +8,7 @@ import numpy as np
 from .. import host
 from ..dispatch import family
 from ..driver import capture
+from ..driver.devices import current_context
 from ..driver.streams import begin_uncapturable, submit
 from ..errors import Refusal, require
 from ..objects import Table
@@ -67,6 +68,7 @@ def _create(kind, out):
 @family("cusparseDestroyCsr{}Info", _KINDS)
 def _destroy(kind, handle):
     kind.infos.destroy(handle)
+    capture.forbid_in(current_context())  # It calls cudaFree, or cudaDeviceSynchronize too.
 
 
 @family("cusparse{}_bufferSize", _TYPED)
@@ -113,7 +115,7 @@ def _factor(typed, handle, rows, nnz, descriptor, values, offsets, columns, info
 def _report_zero_pivot(kind, handle, info, out):
     stream, info = stream_of(handle), kind.infos[info]
     require(info.analysis, "the analysis has not been run with this info")
-    capture.forbid_on(stream)
+    capture.forbid_in(stream.context)
     capture.forbid_unsafe_call()
     stream.context.synchronize()
     host.integer(out).value = info.zero_pivot

@@ -61,6 +61,15 @@ def forbid_unsafe_call():
             capture.invalidate("not permitted while a stream is being captured")
 
 
+def forbid_in(context):
+    """Refuse a call that synchronises the context, whatever the threads and capture modes."""
+    for capture in active:
+        if capture.origin.context is context:
+            capture.invalidate(
+                "a context cannot be synchronised while one of its streams is captured"
+            )
+
+
 def forbid_on(stream):
     """Refuse a call that hands a result to the host, if its stream is being captured."""
     if stream.capture:

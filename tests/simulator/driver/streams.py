@@ -121,9 +121,7 @@ def cuStreamQuery(handle):
 @entry
 def cuCtxSynchronize():
     context = current_context()
-    for each in capture.active:
-        if each.origin.context is context:
-            each.invalidate("a context cannot be synchronised while one of its streams is captured")
+    capture.forbid_in(context)
     context.synchronize()
 
 

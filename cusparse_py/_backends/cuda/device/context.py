@@ -108,13 +108,18 @@ class Turn:
 
 
 class Context:
+    # Synchronising the GPU ruins a graph that any thread is capturing, and CUDA cannot say whether
+    # one is. So what can be released only in that way waits until there is this much of it.
+    MOST_WAITING_BYTES = 2**28
+    _LEAST_BYTES_COUNTED = 2**18
+
     def __init__(self, index: int) -> None:
         self.index = index
         self.device = gpu(index)
         self.lock: Any = threading.RLock()
         self.garbage: Garbage = collections.deque()
-        # What can be released only by synchronising the GPU, and so waits for our next call.
-        self.disruptive_garbage: Garbage = collections.deque()
+        self._disruptive_garbage: Garbage = collections.deque()
+        self._waiting_bytes = 0
         self.is_abandoned = False
         self.holder = Holder()
         self.modules: dict[Source, Any] = {}
@@ -183,36 +188,45 @@ class Context:
             bindings.cusparseSetStream(self.handle, 0 if stream is self.legacy else stream.handle)
             self.handle_stream = stream.handle
 
-    def discard(
-        self, release: Callable[..., object], *arguments: Any, disrupts: bool = False
-    ) -> None:
+    def discard(self, release: Callable[..., object], *arguments: Any) -> None:
         """Release something now, or once the call that is under way can do so.
 
         The garbage collector calls this at any moment, so it neither waits nor raises.
         """
         if self.is_abandoned:
             return
-        (self.disruptive_garbage if disrupts else self.garbage).append((release, arguments, False))
-        if not disrupts:
-            with contextlib.suppress(DriverError, MemoryError), Turn(self) as turn:
-                if turn.begin_if_idle():
-                    self._collect_unannounced()
+        self.garbage.append((release, arguments, False))
+        with contextlib.suppress(DriverError, MemoryError), Turn(self) as turn:
+            if turn.begin_if_idle():
+                self._release_beside_captures(self.garbage)
 
-    def _collect_unannounced(self) -> None:
-        """The caller may be capturing a graph, which a free must not spoil."""
+    def discard_later(self, size: int, release: Callable[..., object], *arguments: Any) -> None:
+        """For a release that synchronises the GPU, and frees `size` bytes."""
+        if not self.is_abandoned:
+            self._disruptive_garbage.append((release, arguments, False))
+            self._waiting_bytes += max(size, self._LEAST_BYTES_COUNTED)
+
+    def collect(self, everything: bool = False) -> None:
+        """Only from work that is not being captured."""
+        if self.garbage:
+            self._release_beside_captures(self.garbage)
+        is_due = everything or self._waiting_bytes >= self.MOST_WAITING_BYTES
+        if is_due and self._disruptive_garbage:
+            self._release_beside_captures(self._disruptive_garbage)
+            if not self._disruptive_garbage:
+                self._waiting_bytes = 0
+
+    def _release_beside_captures(self, garbage: Garbage) -> None:
+        """This thread or another may be capturing a graph, which a free must not spoil."""
         # This fails while the legacy stream would wait on a stream that is being captured.
-        call(cu.cuStreamIsCapturing, self.legacy.raw)
+        if cu.cuStreamIsCapturing(self.legacy.raw)[0]:
+            return
         relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         mode = call(cu.cuThreadExchangeStreamCaptureMode, relaxed)
         try:
-            self._release(self.garbage)
+            self._release(garbage)
         finally:
             call(cu.cuThreadExchangeStreamCaptureMode, mode)
-
-    def collect(self) -> None:
-        """Only from work that is not being captured."""
-        self._release(self.garbage)
-        self._release(self.disruptive_garbage)
 
     def _release(self, garbage: Garbage) -> None:
         again = []

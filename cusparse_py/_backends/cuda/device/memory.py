@@ -79,10 +79,11 @@ class BorrowedMemory(Memory):
 
 
 class OwnMemory(Memory):
-    __slots__ = ()
+    __slots__ = ("size",)
     is_ours = True
 
-    def __init__(self, context: Context, address: int, writer: Stream) -> None:
+    def __init__(self, context: Context, address: int, size: int, writer: Stream) -> None:
+        self.size = size
         super().__init__(context, address, writer)
         # Held from outside too, or a reference cycle could finalise those streams before us.
         _users[id(self)] = self.users
@@ -92,10 +93,14 @@ class OwnMemory(Memory):
             context = self.context
             _users.pop(id(self), None)
             waits = self.is_shared or context.pool is None
-            context.discard(_free, context, self.address, self.users, waits, disrupts=waits)
+            release = (_free, context, self.address, self.size, self.users, waits)
+            if waits:
+                context.discard_later(self.size, *release)
+            else:
+                context.discard(*release)
 
 
-def _free(context: Context, address: int, users: set[Stream], waits: bool) -> None:
+def _free(context: Context, address: int, size: int, users: set[Stream], waits: bool) -> None:
     if waits:
         call(cu.cuCtxSynchronize)
     if context.pool is None:
@@ -121,10 +126,11 @@ def allocate(context: Context, size: int, stream: Stream) -> OwnMemory:
         address = _request(context, size, stream)
     except MemoryError:
         # Frees that are still queued may be all that stands in the way.
+        context.collect(everything=True)
         call(cu.cuCtxSynchronize)
         context.holder.release_finished()
         try:
             address = _request(context, size, stream)
         except MemoryError:
             raise MemoryError(f"{context.device} cannot allocate {size:,} more bytes") from None
-    return OwnMemory(context, int(address), stream)
+    return OwnMemory(context, int(address), size, stream)
