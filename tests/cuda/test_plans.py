@@ -8,6 +8,8 @@ import pytest
 import scipy.sparse
 
 import cusparse_py as cs
+from cusparse_py._backends import cuda as backend
+from cusparse_py._backends.cuda.device.pool import KEPT_BYTES
 from cusparse_py._cli.samples import poisson
 from cusparse_py._ops.multiplier import Multiplier
 from tests import support as s
@@ -163,6 +165,23 @@ def test_batches_pivot_unless_they_are_dominant(sim, diagonal, routine):
     with counting(sim) as made:
         cs.solve_tridiagonal(band, np.full((2, 4), diagonal), band, cs.to_device(np.ones((2, 4))))
     assert made[f"cusparseD{routine}"] == 1
+
+
+def test_the_pool_keeps_a_bounded_amount_free_beside_a_large_matrix(sim, cuda):
+    def growths_for(size):
+        with sim.measuring() as costs, backend.activate(cuda) as work:
+            work.allocate(size)
+        with backend.activate(cuda):
+            backend.synchronize()
+        return costs.pool_growths
+
+    with backend.activate(cuda) as work:
+        held = work.allocate(4 * KEPT_BYTES)
+    growths_for(KEPT_BYTES // 2)
+    assert growths_for(KEPT_BYTES // 2) == 0
+    del held
+    growths_for(1)
+    assert growths_for(2 * KEPT_BYTES) == 1
 
 
 def test_a_gpu_without_memory_pools():

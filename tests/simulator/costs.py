@@ -8,6 +8,8 @@ class Costs:
     # Fills of device memory, and the passes in which a product scales its output by beta.
     output_passes: int = 0
     tridiagonal_launches: int = 0
+    # Allocations for which a pool had to ask the system for more.
+    pool_growths: int = 0
     # The most accesses to device memory that one thread of one kernel made.
     longest_thread: int = 0
 

@@ -22,6 +22,7 @@ class Allocation:
         self.address = Allocation._next_address + _ALIGNMENT
         Allocation._next_address += (size // _SPACING + 2) * _SPACING
         self.writes = 0
+        self.pool = None
         self._accesses = {}  # By stream: its last tick here, and the last use of each range.
 
     @functools.cached_property

@@ -1,6 +1,7 @@
 """Allocating, freeing, copying and filling device memory."""
 
 import ctypes
+import dataclasses
 
 import numpy as np
 
@@ -15,6 +16,34 @@ from .devices import TOTAL_MEMORY, current_context, primary_context
 from .enums import AllocationType, LocationType, MemoryType, PointerAttribute, PoolAttribute, Result
 
 pools = Table("pool", is_counted=False)
+
+
+@dataclasses.dataclass
+class _Pool:
+    """Only its accounts: addresses are never reused."""
+
+    device: int
+    threshold: int = 0
+    used: int = 0
+    reserved: int = 0
+
+    def use(self, size):
+        self.used += size
+        if self.used > self.reserved:
+            costs.add("pool_growths")
+            self.reserved = self.used
+
+    def trim(self, kept):
+        self.reserved = max(self.used, min(self.reserved, kept))
+
+
+def _trim_pools():
+    # The threshold counts all that a pool has reserved, whether in use or not.
+    for pool in pools.live.values():
+        pool.trim(pool.threshold)
+
+
+streams.after_synchronizing.append(_trim_pools)
 
 
 def _free_bytes(device):
@@ -33,6 +62,12 @@ def _reserve(device, size):
 def _allocation_at(address):
     require(address in heap.live, f"{address:#x} was already freed, or starts no allocation")
     return heap.live[address]
+
+
+def _remove(allocation):
+    heap.remove(allocation)
+    if allocation.pool:
+        allocation.pool.use(-allocation.size)
 
 
 @entry
@@ -57,7 +92,7 @@ def cuMemFree(address):
     capture.forbid_unsafe_call()
     if address:
         allocation = _allocation_at(address)
-        heap.remove(allocation)
+        _remove(allocation)
         # cuda.h says only that this call "may" synchronise, and for a pool's memory it does not.
         require(not allocation.is_in_use(), "missing wait: queued work still uses this memory")
 
@@ -70,7 +105,7 @@ def cuMemPoolCreate(out, properties):
     allocation_type, _, location_type, device = host.at(properties, ctypes.c_int * 4)
     require(allocation_type == AllocationType.PINNED, "allocType must be PINNED")
     require(location_type == LocationType.DEVICE, "the pool's location must be a device")
-    pools.create(out, primary_context(device))
+    pools.create(out, _Pool(primary_context(device).device))
 
 
 @entry
@@ -80,26 +115,31 @@ def cuMemPoolSetAttribute(pool, attribute, value):
     read_only = (PoolAttribute.RESERVED_MEM_CURRENT, PoolAttribute.USED_MEM_CURRENT)
     is_settable = attribute in list(PoolAttribute) and attribute not in read_only
     require(is_settable, f"pool attribute {attribute} cannot be set")
+    capture.forbid_unsafe_call()
+    if attribute == PoolAttribute.RELEASE_THRESHOLD:
+        pools[pool].threshold = host.word(value).value % 2**64
 
 
 @entry
 def cuMemPoolTrimTo(pool, bytes_to_keep):
-    pools[pool]  # A simulated pool caches nothing, so only the handle is checked.
+    pools[pool].trim(bytes_to_keep)
 
 
 @entry
 def cuMemAllocFromPoolAsync(out, size, pool, stream_handle):
-    result, device, stream = host.word(out), pools[pool].device, streams.use(stream_handle)
+    result, pool, stream = host.word(out), pools[pool], streams.use(stream_handle)
     if not stream.capture:
         capture.forbid_unsafe_call()
     result.value = 0
     if not size:
         return
-    allocation = _reserve(device, size)
+    allocation = _reserve(pool.device, size)
+    allocation.pool = pool
 
     def allocate(task):
         require(allocation.address not in heap.live, "the graph's last allocation was not freed")
         heap.add(allocation)
+        pool.use(size)
         allocation.access(task.stream, task.name, 0, size, True)
         if allocation.writes > 1:  # A graph is launched again.
             allocation.bytes[:] = POISON
@@ -123,7 +163,7 @@ def cuMemFreeAsync(address, stream_handle):
 
     def free(task):
         allocation = _allocation_at(address)
-        heap.remove(allocation)
+        _remove(allocation)
         allocation.access(task.stream, task.name, 0, allocation.size, True)
 
     streams.submit(stream, free, 0)

@@ -20,6 +20,7 @@ PER_THREAD_HANDLE = 2
 
 streams = Table("stream", Result.INVALID_HANDLE)
 events = Table("event", Result.INVALID_HANDLE)
+after_synchronizing = []
 
 
 class _Thread(threading.local):
@@ -108,9 +109,15 @@ def _poll(mark):
     mark.wait_on_host()
 
 
+def _synchronized():
+    for observer in after_synchronizing:
+        observer()
+
+
 @entry
 def cuStreamSynchronize(handle):
     _observed_stream(handle).synchronize()
+    _synchronized()
 
 
 @entry
@@ -123,6 +130,7 @@ def cuCtxSynchronize():
     context = current_context()
     capture.forbid_in(context)
     context.synchronize()
+    _synchronized()
 
 
 class _CapturedMark(NamedTuple):
@@ -203,6 +211,7 @@ def cuEventQuery(handle):
 def cuEventSynchronize(handle):
     if mark := _observed_mark(handle):
         mark.wait_on_host()
+    _synchronized()
 
 
 @entry

@@ -23,11 +23,9 @@ from ...._core.interrupts import certain
 from ...._errors import INSTALL_REMEDY, CudaUnavailableError, CusparseError, DriverError, NoGpuError
 from .compiler import Source, nvrtc_version
 from .driver import call, cu
+from .pool import Pool
 from .streams import LEGACY, PER_THREAD, Holder, Stream, is_capturing
 from .versions import Feature, has
-
-# Freed memory that our pool keeps for reuse, rather than return it for other libraries to use.
-_POOL_KEEPS_BYTES = 2**28
 
 _FORKED = (
     "CUDA was started before this process was forked, and cannot be used in the child. Use the "
@@ -141,21 +139,11 @@ class Context:
             # Frees wait here for their memory's users, and so hold up no one's work.
             spare = call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
             self.spare = Stream(self, int(spare), permanent=True)
-            self.pool = self._new_pool() if self._attribute("MEMORY_POOLS_SUPPORTED") else None
+            self.pool = Pool(index) if self._attribute("MEMORY_POOLS_SUPPORTED") else None
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(call(cu.cuDeviceGetAttribute, attribute, self._raw_device))
-
-    def _new_pool(self) -> Any:
-        properties = cu.CUmemPoolProps()
-        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id = self.index
-        pool = call(cu.cuMemPoolCreate, properties)
-        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        call(cu.cuMemPoolSetAttribute, pool, threshold, cu.cuuint64_t(_POOL_KEEPS_BYTES))
-        return pool
 
     def stream_for(self, reference: StreamRef | None) -> Stream:
         if reference is None or reference.handle <= LEGACY:

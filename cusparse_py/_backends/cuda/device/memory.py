@@ -109,13 +109,13 @@ def _free(context: Context, address: int, size: int, users: set[Stream], waits: 
     stream = context.legacy if users == {context.legacy} else context.spare
     for user in users:
         stream.wait_for(user)
-    call(cu.cuMemFreeAsync, address, stream.raw)
+    context.pool.free(address, size, stream)
 
 
 def _request(context: Context, size: int, stream: Stream) -> Any:
     if context.pool is None:
         return call(cu.cuMemAlloc, size)
-    return call(cu.cuMemAllocFromPoolAsync, size, context.pool, stream.raw)
+    return context.pool.allocate(size, stream)
 
 
 def allocate(context: Context, size: int, stream: Stream) -> OwnMemory:
