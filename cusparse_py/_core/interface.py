@@ -13,6 +13,7 @@ from .devices import Device
 from .dtypes import NumpyType
 from .promotion import Types
 from .selection import Selection
+from .terms import TriangleProducts
 
 if TYPE_CHECKING:
     from .csr import Csr, Pattern
@@ -88,7 +89,7 @@ class Factorizer(Protocol):
         """Factor in place. Returns the row of a zero pivot, if it noticed one."""
 
 
-class DeviceBackend(Arithmetic, Selection, Protocol):
+class DeviceBackend(Arithmetic, Selection, TriangleProducts, Protocol):
     def activate(
         self, device: Device, stream: StreamRef | None = None
     ) -> AbstractContextManager[object]:

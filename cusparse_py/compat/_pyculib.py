@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.csr import copy_of
+from .._core.csr import copy_of, index_type_for
 from .._core.devices import CPU
-from .._core.dtypes import INT64
+from .._core.dtypes import INT32, INT64
+from .._core.interface import Shape
+from .._core.terms import Side, Terms, Use
 from .._frameworks.routing import multiply
+from .._interop.registry import needs_gradient
 from .._ops.call import Call, Operand, device_among
 from .._ops.construct import build
 from .._ops.export import to_scipy
+from .._ops.one_triangle import try_triangle_product
 from .._ops.products import multiplier_of
 from .._ops.view import View
 
@@ -40,19 +44,29 @@ def _leading(operand: Operand, count: int) -> Any:
     return operand.array[:count]
 
 
-def _from_zero(indices: Any, operand: Operand) -> Any:
+def _from_zero(indices: Any, operand: Operand, shape: Shape) -> Any:
     if operand.dtype.kind not in "iu":
         return indices  # Building the matrix refuses them.
+    # The lowest int32 wraps to the highest, which is out of bounds wherever int32 serves.
+    dtype = index_type_for(shape, indices.size) if operand.dtype == INT32 else INT64
     with Call("csrmv", operand.device) as call:
         backend = call.backend
-        shifted, one = copy_of(backend, indices, INT64), backend.from_host(np.ones(1, INT64))
-        backend.assign(shifted, backend.window(one, shifted.shape, (0,)), -1, 1)
+        shifted, step = copy_of(backend, indices, dtype), backend.from_host(np.full(1, -1, dtype))
+        backend.assign(shifted, backend.window(step, shifted.shape, (0,)), 1, 1)
     return shifted
+
+
+def _terms(descr: MatrixDescriptor) -> Terms:
+    mirrored, diagonal = {
+        "S": (Use.VALUE, Use.VALUE),
+        "H": (Use.CONJUGATE, Use.REAL_PART),
+        "T": (Use.NONE, Use.NONE if descr.diagtype == "U" else Use.VALUE),
+    }[descr.matrixtype]
+    return Terms(Use.VALUE, mirrored, Side.LOWER if descr.fillmode == "L" else Side.UPPER, diagonal)
 
 
 def _expanded(view: View, descr: MatrixDescriptor) -> Any:
     """The whole matrix that one stored triangle stands for, as triplets on the host."""
-    view.require_square("a symmetric, Hermitian or triangular descriptor")
     stored = to_scipy(view, "coo")
     beside = stored.col < stored.row if descr.fillmode == "L" else stored.col > stored.row
     data, rows, columns = stored.data[beside], stored.row[beside], stored.col[beside]
@@ -125,20 +139,24 @@ class Sparse:
         operands = [Operand(*pair) for pair in named]
         arrays = list(map(_leading, operands, (nnz, nnz, m + 1)))
         if descr.indexbase:
-            arrays[1:] = map(_from_zero, arrays[1:], operands[1:])
+            arrays[1:] = map(_from_zero, arrays[1:], operands[1:], [(m, n)] * 2)
         device = device_among(operands)
         if device == CPU:
             device = device_among([Operand(x, "x"), Operand(y, "y")])
         is_general = descr.matrixtype == "G"
         try:
-            place = device if is_general else None
-            view = build(tuple(arrays), (m, n), place, copy=False, one_off=is_general)
+            view = build(tuple(arrays), (m, n), device, copy=False, check=is_general, one_off=True)
         except ValueError as error:
             shifted = ", after taking off the index base 1" * descr.indexbase
             raise ValueError(
                 f"csrRowPtr and csrColInd are not valid CSR{shifted}: {error}"
             ) from None
         if not is_general:
+            view.require_square("a symmetric, Hermitian or triangular descriptor")
+            if not (needs_gradient(x) or needs_gradient(y)) and try_triangle_product(
+                view.under(trans), _terms(descr), x, y, alpha, beta
+            ):
+                return y
             view = build(_expanded(view, descr), (m, n), device, view.dtype, one_off=True)
         view = view.under(trans)
         return multiply(view, multiplier_of(view), 1, x, y, alpha, beta)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cusparse_py as cs
+from cusparse_py import compat
 from tests import support as s
 from tests.simulator.producer import InterfaceArray, Stream
 
@@ -32,7 +33,14 @@ def from_triplets(A):
     return cs.SparseMatrix((cs.to_device(np.tile(DENSE.ravel(), 2)), (rows, columns)))
 
 
+def by_one_triangle(A):
+    sparse, y = compat.Sparse(), ONES.copy()
+    arrays = (A.data, A.indptr, A.indices)
+    return sparse.csrmv("N", 4, 4, 16, 1, sparse.matdescr(matrixtype="S"), *arrays, ONES, 0, y)
+
+
 OPERATIONS = {
+    "symmetric csrmv": (by_one_triangle, DENSE @ ONES),
     "spmv": (lambda A: [A @ ONES, A @ ONES][1], DENSE @ ONES),
     "spmv on a stream": (lambda A: cs.spmv(A, cs.to_device(ONES), stream=2), DENSE @ ONES),
     "integer spmv": (lambda A: A.astype(int).T @ np.ones(4, int), DENSE @ ONES),

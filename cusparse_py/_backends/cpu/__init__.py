@@ -21,6 +21,7 @@ from .dense import (
     to_host,
     window,
 )
+from .one_off import add_triangle_product
 from .products import plan_spmm, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
 from .selection import count_up, take_columns, take_rows, true_positions
@@ -40,6 +41,7 @@ from .tuning import plan_spmv
 __all__ = [
     "activate",
     "add",
+    "add_triangle_product",
     "apply",
     "apply_at",
     "are_equal",

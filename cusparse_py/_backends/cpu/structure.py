@@ -12,21 +12,39 @@ from ..._core.interface import Assembly, Shape
 from .sparsetools import routines
 from .threads import map_blocks, row_blocks, threads_for
 
+# Of more, argmax is no faster, and it copies an array that is read-only.
+_FEW_INDICES = 2**17
+_UNSIGNED: dict[int, np.dtype[Any]] = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
+
+
+def unsigned(indices: NDArray[Any]) -> NDArray[Any]:
+    return indices.view(_UNSIGNED[indices.itemsize])
+
+
+def is_in_bounds(offsets: NDArray[Any], indices: NDArray[Any], limit: int) -> bool:
+    """Whether the offsets never fall, and each index is from 0 to below `limit`."""
+    # Both this and argmax start faster than any() and max().
+    if np.count_nonzero(offsets[1:] < offsets[:-1]):
+        return False
+    # Seen as unsigned, a negative index is the largest, so one pass checks both ends.
+    size = indices.itemsize
+    seen = indices.view(_UNSIGNED[size])
+    if 0 < len(seen) < _FEW_INDICES:
+        return bool(0 <= indices.item(seen.argmax()) < limit)
+    return not len(seen) or int(seen.max()) < min(limit, 2 ** (8 * size - 1))
+
 
 def inspect_rows(pattern: Pattern, order_matters: bool) -> tuple[bool, bool]:
     indptr, indices = pattern.indptr, pattern.indices
     if indptr[0] != 0 or indptr[-1] != pattern.nnz:
         return False, False
-    # Seen as unsigned, a negative index is too large, so one pass checks both ends.
-    unsigned = indices.view(f"u{indices.itemsize}")
-    limit = min(pattern.shape[1], 2 ** (8 * indices.itemsize - 1))
     threads = threads_for(pattern.nnz // 4)
 
     def share_is_in_bounds(part: int, parts: int) -> bool:
         rows, nnz = pattern.shape[0], pattern.nnz
         offsets = indptr[rows * part // parts : rows * (part + 1) // parts + 1]
-        columns = unsigned[nnz * part // parts : nnz * (part + 1) // parts]
-        return not (offsets[1:] < offsets[:-1]).any() and not (nnz and columns.max() >= limit)
+        columns = indices[nnz * part // parts : nnz * (part + 1) // parts]
+        return is_in_bounds(offsets, columns, pattern.shape[1])
 
     def is_canonical(start: int, stop: int) -> bool:
         return bool(routines.csr_has_canonical_format(stop - start, indptr[start:], indices))

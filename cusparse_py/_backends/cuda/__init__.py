@@ -21,6 +21,7 @@ from .dense import (
 )
 from .device.work import activate, synchronize
 from .factors import plan_factorization
+from .one_off import add_triangle_product, plan_borrowed
 from .planning import plan_spmv, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
 from .runs import sum_runs
@@ -42,6 +43,7 @@ from .tridiagonal import solve_tridiagonal
 __all__ = [
     "activate",
     "add",
+    "add_triangle_product",
     "apply",
     "apply_at",
     "are_equal",
@@ -61,6 +63,7 @@ __all__ = [
     "locate_diagonal",
     "multiply_entries",
     "overlaps",
+    "plan_borrowed",
     "plan_factorization",
     "plan_spmm",
     "plan_spmv",

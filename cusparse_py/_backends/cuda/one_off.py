@@ -1,0 +1,134 @@
+"""Products with a vector straight from CSR arrays, by a kernel that needs no analysis.
+
+cuSPARSE trusts its indices, and keeps facts about them in its workspace. Neither suits arrays that
+their owner may change between two calls.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Sequence
+
+from ..._core.arrays import GpuArray, PlainVector
+from ..._core.csr import Csr
+from ..._core.dtypes import FLOAT32, INT32, NumpyType, real_part
+from ..._core.interface import Shape, StreamRef
+from ..._core.terms import GENERAL, Terms
+from .device.compiler import Source
+from .device.launch import THREADS, Launch, blocks_for
+from .device.streams import Stream, is_capturing
+from .device.work import current, hand_back
+from .kernels import source
+
+_WARP = 32
+# Entries of a row that one warp takes. The rest are shared out.
+HEAD = 2048
+# Up to here, one block gets through any row's tail in little more than a call's own host time.
+MOST_ENTRIES_IN_ONE_LAUNCH = 2**17
+
+# The two halves of the kernels' `Product`: what changes from call to call, and what does not.
+_OPERANDS, _SIZES = struct.Struct("5Q4d"), struct.Struct("10q")
+
+
+def kernels_for(dtype: NumpyType, index_type: NumpyType, is_general: bool) -> Source:
+    return source(
+        "one_off.cu",
+        REAL="float" if real_part(dtype) == FLOAT32 else "double",
+        IS_COMPLEX=int(dtype.kind == "c"),
+        INDEX="int" if index_type == INT32 else "i64",
+        IS_GENERAL=int(is_general),
+        THREADS=THREADS,
+        HEAD=HEAD,
+    )
+
+
+def _lane_bits(rows: int, nnz: int) -> int:
+    """A power of two of lanes for each row, so that a row of mean length is one batch of four."""
+    return min((nnz - 1) // (4 * rows), _WARP - 1).bit_length()
+
+
+class OneOffProduct:
+    def __init__(
+        self, shape: Shape, nnz: int, dtype: NumpyType, index_type: NumpyType, terms: Terms
+    ) -> None:
+        rows, columns = shape
+        x_length, y_length = (columns, rows) if terms.direct else shape
+        lane_bits = _lane_bits(rows, nnz)
+        has_tail_launch = nnz > MOST_ENTRIES_IN_ONE_LAUNCH and columns > HEAD
+        self._context = current().context
+        self._argument = ctypes.create_string_buffer(_OPERANDS.size + _SIZES.size)
+        sizes = (rows, columns, nnz, y_length, lane_bits, has_tail_launch, *terms)
+        _SIZES.pack_into(self._argument, _OPERANDS.size, *sizes)
+        self._index_size, self._size = index_type.itemsize, dtype.itemsize
+        self._bytes = (
+            *(length * self._index_size for length in (rows + 1, nnz)),
+            *(length * self._size for length in (nnz, x_length, y_length)),
+        )
+        kernels = kernels_for(dtype, index_type, terms == GENERAL)
+
+        def prepared(name: str, threads: int) -> Launch:
+            return Launch(kernels, name, -(-threads // THREADS), self._argument)
+
+        self._scale = None
+        if terms != GENERAL:
+            self._scale = Launch(kernels, "scale_output", blocks_for(y_length), self._argument)
+        self._launches = [prepared("multiply_rows", rows << lane_bits)]
+        if has_tail_launch:
+            self._launches.append(prepared("add_tails", -(-nnz // HEAD) * _WARP))
+
+    def launch(
+        self, addresses: Sequence[int], alpha: complex, beta: complex, stream: Stream
+    ) -> None:
+        """Of indptr, indices, values, x and y. Needs the context's lock."""
+        scalars = (alpha.real, alpha.imag, beta.real, beta.imag)
+        _OPERANDS.pack_into(self._argument, 0, *addresses, *scalars)
+        if self._scale is not None and beta != 1:
+            self._scale(stream)
+        for launch in self._launches:
+            launch(stream)
+
+    def run_borrowed(
+        self, vectors: Sequence[PlainVector], alpha: complex, beta: complex, stream: StreamRef
+    ) -> bool:
+        addresses = indptr, indices, values, x, y = [vector.address for vector in vectors]
+        indptr_bytes, indices_bytes, values_bytes, x_bytes, y_bytes = self._bytes
+        if (
+            (indptr | indices) % self._index_size
+            or (values | x | y) % self._size
+            or -x_bytes < x - y < y_bytes
+            or -values_bytes < values - y < y_bytes
+            or -indices_bytes < indices - y < y_bytes
+            or -indptr_bytes < indptr - y < y_bytes
+        ):
+            return False
+        context = self._context
+        with context.lock:
+            pushed = context.make_current()
+            try:
+                queue = context.stream_for(stream)
+                if queue is context.legacy:
+                    # A loan would outlast the matrix. Its library frees in this stream's order.
+                    loans = {x: (vectors[3].owner, x_bytes), y: (vectors[4].owner, y_bytes)}
+                elif is_capturing(queue.raw):
+                    loans = {}
+                else:
+                    sized = zip(vectors, self._bytes, strict=True)
+                    loans = {vector.address: (vector.owner, size) for vector, size in sized}
+                try:
+                    self.launch(addresses, alpha, beta, queue)
+                finally:
+                    if loans:
+                        hand_back(queue, loans)
+            finally:
+                context.restore(pushed)
+        return True
+
+
+plan_borrowed = OneOffProduct
+
+
+def add_triangle_product(matrix: Csr, terms: Terms, x: GpuArray, y: GpuArray) -> None:
+    work, index_type = current(), matrix.pattern.indices.dtype
+    product = OneOffProduct(matrix.shape, matrix.nnz, matrix.dtype, index_type, terms)
+    product.launch([*map(work.read, (*matrix.arrays, x)), work.write(y)], 1, 1, work.stream)
