@@ -58,6 +58,14 @@ def random_dense(random, shape, dtype, density=1):
     return (values * (random.random(shape) < density)).astype(dtype)
 
 
+def with_row_lengths(random, lengths, columns, dtype):
+    """SciPy's CSR, whose rows are unsorted and repeat columns."""
+    indptr = np.cumsum([0, *lengths], dtype=np.int32)
+    indices = random.integers(columns, size=indptr[-1], dtype=np.int32)
+    arrays = (random_dense(random, len(indices), dtype), indices, indptr)
+    return scipy.sparse.csr_array(arrays, shape=(len(lengths), columns))
+
+
 def dominant(random, size, dtype, density, hermitian=False):
     dense = random_dense(random, (size, size), dtype, density)
     dense = dense + dense.conj().T if hermitian else dense

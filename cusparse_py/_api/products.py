@@ -15,7 +15,7 @@ from .._errors import ElementTypeError
 from .._frameworks.routing import multiply, sample
 from .._interop.streams import as_stream
 from .._names import public
-from .._ops import algebra
+from .._ops import algebra, one_off
 from .._ops.multiplier import Multiplier
 from .._ops.products import multiplier_of, new_multiplier
 from .._ops.view import View, as_operation
@@ -105,6 +105,10 @@ def spmv(
         ValueError: Shapes or devices do not match, or `y` is read-only.
         OverflowError: An integer result would not be exact.
     """
+    if type(A) is not SparseMatrix and stream is None:
+        result = one_off.try_product(A, x, y, alpha, beta, op)
+        if result is not None:
+            return result
     view = _operator("spmv", A, x, op)
     multiplier, reference = multiplier_of(view), as_stream(stream)
     result = multiplier.try_fast(x, y, alpha, beta, reference)

@@ -52,4 +52,6 @@ class CupyAdapter(Adapter):
         dtype, data = array.dtype, array.data
         if array.strides != (dtype.itemsize,) or cupy.cuda.runtime.is_hip:
             return None
-        return PlainVector((data.device_id, dtype, array.size), data.ptr, array)
+        # A third of the time that the class's own constructor takes.
+        kind = (data.device_id, dtype, array.size)
+        return tuple.__new__(PlainVector, (kind, data.ptr, array, False))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .registry import is_tensor, lineage
+from .registry import is_tensor, lineage, needs_gradient
+
+_CUPY_BASES = {"cupyx.spmatrix", "cupyx._spbase"}
 
 
 class Source(NamedTuple):
@@ -25,7 +29,7 @@ def _is_scipy(source: Any) -> bool:
 
 
 def _is_cupy(source: Any) -> bool:
-    return bool(lineage(source.__class__) & {"cupyx.spmatrix", "cupyx._spbase"})
+    return bool(lineage(source.__class__) & _CUPY_BASES)
 
 
 def is_sparse(source: Any) -> bool:
@@ -105,3 +109,50 @@ def unpack(source: Any, trusts: bool = False) -> Source:
     if len(source.shape) != 2:
         raise ValueError(f"a matrix has two dimensions, but the source's shape is {source.shape}")
     return _unpack_torch(source) if is_tensor(source) else _unpack_scipy_like(source, trusts)
+
+
+# Whether it is CSC; the shape of the CSR matrix that the arrays spell; indptr, indices and data,
+# all unchecked; and an object that lives as long as that structure. A plain tuple, for speed.
+Compressed: TypeAlias = tuple[bool, tuple[int, int], Any, Any, Any, Any]
+
+
+def _scipy_like_parts(matrix: Any) -> Compressed | None:
+    shape, indices, by_columns = matrix.shape, matrix.indices, matrix.format == "csc"
+    if len(shape) != 2:
+        return None
+    # CuPy's `matrix.T` is a new object each time, on the same indices.
+    shape = shape[::-1] if by_columns else shape
+    return by_columns, shape, matrix.indptr, indices, matrix.data, indices
+
+
+def _torch_parts(tensor: Any) -> Compressed | None:
+    if not tensor.is_cuda or str(tensor.layout) not in ("torch.sparse_csr", "torch.sparse_csc"):
+        return None
+    if tensor.ndim != 2 or needs_gradient(tensor):
+        return None
+    format, shape, (data, indices, indptr), _, _ = _unpack_torch(tensor)
+    assert shape is not None
+    rows, columns = shape[::-1] if format == "csc" else shape
+    return format == "csc", (rows, columns), indptr, indices, data, tensor
+
+
+@functools.lru_cache(maxsize=256)
+def _parts_reader(matrix: type, vector: type) -> Callable[[Any], Compressed | None] | None:
+    names, vector_names = lineage(matrix), lineage(vector)
+    if "torch.Tensor" in names & vector_names:
+        return _torch_parts
+    is_host_pair = "scipy._spbase" in names and vector is np.ndarray
+    is_cupy_pair = names & _CUPY_BASES and "cupy.ndarray" in vector_names
+    is_compressed = names & {
+        "scipy._csr_base",
+        "scipy._csc_base",
+        "cupyx._compressed_sparse_matrix",
+    }
+    return _scipy_like_parts if (is_host_pair or is_cupy_pair) and is_compressed else None
+
+
+def compressed_parts(matrix: Any, vector: Any) -> Compressed | None:
+    """Of a CSR or CSC matrix whose arrays are all of the class `vector`, and None for any other."""
+    reader = _parts_reader(matrix.__class__, vector)
+    parts = reader and reader(matrix)
+    return parts if parts and type(parts[2]) is type(parts[3]) is type(parts[4]) is vector else None

@@ -9,6 +9,8 @@ from .._api.matrix import as_view, transposed
 from .._ops.products import multiplier_of
 from ..bindings.enums import Operation
 
+_PLAIN = Operation.N
+
 
 def _flag(value: Any, argument: str) -> bool:
     if value not in (False, True):
@@ -24,7 +26,8 @@ def csrmv(
     a: Any, x: Any, y: Any = None, alpha: complex = 1, beta: complex = 0, transa: bool = False
 ) -> Any:
     """y = alpha op(a) x + beta y, in place if `y` is given. `transa` never conjugates."""
-    return _products.spmv(a, x, y, alpha=alpha, beta=beta, op=_operation(transa))
+    op = _PLAIN if transa is False else _operation(transa)
+    return _products.spmv(a, x, y, alpha=alpha, beta=beta, op=op)
 
 
 def spmv(

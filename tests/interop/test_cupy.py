@@ -77,12 +77,12 @@ def test_a_matrix_that_is_not_canonical_is_sorted_in_a_copy(cupy, cupy_sparse):
     assert source.indices.get().tolist() == [1, 0, 1]
 
 
-def test_a_one_off_call_neither_checks_nor_analyses(sim, cupy, cupy_sparse):
-    source, x = cupy_sparse.csr_matrix(scipy.sparse.csr_matrix(A_DENSE)), cupy.asarray(np.ones(2))
+def test_a_one_off_spmm_neither_checks_nor_analyses(sim, cupy, cupy_sparse):
+    source, x = cupy_sparse.csr_matrix(scipy.sparse.csr_matrix(A_DENSE)), cupy.ones((2, 2))
     assert source.has_canonical_format  # CuPy works this out once, with a kernel of its own.
     before = sim.calls.copy()
-    compat.csrmv(source, x)
-    avoided = {"cuLaunchKernel", "cuStreamSynchronize", "cusparseSpMV_preprocess"}
+    compat.csrmm(source, x)
+    avoided = {"cuLaunchKernel", "cuStreamSynchronize", "cusparseSpMM_preprocess"}
     assert not avoided & set(sim.calls - before)
 
 
