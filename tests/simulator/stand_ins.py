@@ -6,7 +6,10 @@ import re
 from . import compiler, dispatch, toolkit
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_longlong, ctypes.c_int, ctypes.POINTER(ctypes.c_longlong))
-_SHORTCUTS = {"cuCtxGetCurrent", "cuMemsetD8Async", "cusparseSpMV", "cusparseDnVecSetValues"}
+_SHORTCUTS = {
+    *("cuCtxGetCurrent", "cuMemsetD8Async", "cuLaunchKernel", "cuEventRecord"),
+    *("cusparseSpMV", "cusparseDnVecSetValues"),
+}
 
 
 def load_driver(errors):

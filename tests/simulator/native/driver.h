@@ -35,3 +35,6 @@ static int shortcut_cuCtxGetCurrent(CUcontext *context) {
 static int shortcut_cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t count, CUstream on) {
     return 1;
 }
+
+#define shortcut_cuLaunchKernel(...) 1
+#define shortcut_cuEventRecord(...) 1
