@@ -6,8 +6,19 @@ from collections.abc import Callable, Iterable
 
 import cusparse_py as cs
 
-from . import targets
+from . import drop_in, matrices, solvers, spmm, targets, tuning_cost
 
-SECTIONS: dict[str, Callable[[cs.Device], Iterable[targets.Figure]]] = {
+Section = Callable[[cs.Device], Iterable[targets.Figure]]
+
+
+def _on_cpu(figures: Callable[[], Iterable[targets.Figure]]) -> Section:
+    return lambda device: figures() if device.index is None else ()
+
+
+SECTIONS: dict[str, Section] = {
+    "drop-in": drop_in.figures,
+    "spmm": _on_cpu(spmm.figures),
+    "tuning": _on_cpu(lambda: tuning_cost.figures(matrices.large())),
+    "solvers": solvers.of_solvers,
     "overheads": targets.of_overheads,
 }

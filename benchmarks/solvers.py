@@ -1,13 +1,9 @@
-"""The iterative solvers against SciPy's on the CPU, and against CuPy's on a GPU.
-
-`python -m benchmarks.solvers [DEVICE]` prints these figures alone.
-"""
+"""The iterative solvers against SciPy's on the CPU, and against CuPy's on a GPU."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -89,8 +85,3 @@ def of_solvers(device: cs.Device) -> Iterator[Figure]:
     for method, goal in (("cg", 2), ("bicgstab", 1.5), ("gmres", 1.5)):
         name = f"{method} with Jacobi, mesh of 500,000 rows, against SciPy's"
         yield Figure(name, _against_scipy(method, source, A, True), at_least=goal)
-
-
-if __name__ == "__main__":
-    for figure in of_solvers(cs.as_device(sys.argv[1] if sys.argv[1:] else "auto")):
-        print(f"{figure.name}: {figure.value or 0:.2f}, {figure.verdict}", flush=True)
