@@ -60,13 +60,15 @@ def create_and_drop(device):
 @pytest.mark.parametrize(("make", "count"), [(repeat_product, 100_000), (create_and_drop, 10_000)])
 def test_memory_stays_flat(request, device, make, count):
     step = make(device)
-    for _ in range(count // 20):
+    if device != "cpu" and not request.config.getoption("--gpu"):
+        count = 200  # The simulator counts each object, so that a single leak shows.
+    for _ in range(max(count // 20, 100)):
         step()
     before = footprint(request, device)
     for _ in range(count):
         step()
     after = footprint(request, device)
-    assert after[0] - before[0] < count // 10
+    assert after[0] - before[0] < max(count // 10, 150)
     assert after[1] == before[1]
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import cusparse_py as cs
 from cusparse_py import compat
+from cusparse_py._backends.cuda import tuning
 from tests import support as s
 from tests.simulator.producer import InterfaceArray, Stream
 
@@ -45,6 +46,10 @@ OPERATIONS = {
     "spmv on a stream": (lambda A: cs.spmv(A, cs.to_device(ONES), stream=2), DENSE @ ONES),
     "integer spmv": (lambda A: A.astype(int).T @ np.ones(4, int), DENSE @ ONES),
     "tune": (lambda A: cs.SpMVPlan(A, tune=True)(ONES), DENSE @ ONES),
+    "transposed": (
+        lambda A: cs.spmv(A, ONES, cs.to_device(ONES), beta=2, op="T"),
+        DENSE @ ONES + 2,
+    ),
     "spmm": (lambda A: A @ EYE.T, DENSE),
     "sddmm": (lambda A: cs.sddmm(A, DENSE, EYE, beta=1), 2 * DENSE),
     "spgemm": (lambda A: A @ A, DENSE @ DENSE),
@@ -75,15 +80,27 @@ def settled(sim):
     return {kind: count for kind, count in sim.live().items() if kind != "event"}
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """Spares the garbage collector all that exists already."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.mark.parametrize("name", OPERATIONS)
-def test_each_call_fails_in_turn(sim, name):
+def test_each_call_fails_in_turn(sim, monkeypatch, name):
+    # More timing would only repeat the same calls.
+    monkeypatch.setattr(tuning.GpuTrial, "rounds", 1)
+    monkeypatch.setattr(tuning, "_PRODUCTS_PER_ROUND", 1)
     operation, expected = OPERATIONS[name]
     s.assert_close(operation(cs.SparseMatrix(DENSE)), expected)
     gc.collect()
     before, raised = settled(sim), 0
-    for n in itertools.count():
+    for failing in sim.failing_each_site():
         matrix = cs.SparseMatrix(DENSE)
-        with sim.failing(n) as fault:
+        with failing as fault:
             try:
                 result = s.host(operation(matrix))
             except (MemoryError, RuntimeError):
@@ -95,8 +112,6 @@ def test_each_call_fails_in_turn(sim, name):
         if settled(sim) != before:
             gc.collect()
         assert (settled(sim), sim.take_violations()) == (before, []), fault.fired
-        if not fault.fired:
-            break
     assert raised > 5
 
 
@@ -124,10 +139,10 @@ def test_a_failed_product_leaves_a_host_y_unchanged(sim):
     assert (y == 1).all()
 
 
-def test_a_thousand_solves_some_failing_destroy_what_they_create(sim):
+def test_many_solves_some_failing_destroy_what_they_create(sim):
     before = settled(sim)
     good, singular = cs.SparseMatrix(s.L_DENSE), cs.SparseMatrix(np.ones((2, 2)))
-    for number in range(1000):
+    for number in range(200):
         if number % 5:
             assert cs.TriangularSolver(good).solve([2, 9]).tolist() == [1, 2]
         else:

@@ -2,7 +2,9 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
+import sys
 
 from . import costs, dispatch, host_kernels, objects, stand_ins
 from .cusparse import descriptors, handles
@@ -39,6 +41,10 @@ def _injecting(fault, names):
     finally:
         with exclusive:
             dispatch.faults.remove(fault)
+
+
+def _failing(is_chosen, names=()):
+    return _injecting(dispatch.OneCallFails(is_chosen, devices.Result.OUT_OF_MEMORY), names)
 
 
 class Simulator:
@@ -101,8 +107,32 @@ class Simulator:
 
     def failing(self, n, only=None):
         """Fail the n-th fallible call, counting from 0. The target's `fired` names it."""
-        fault = dispatch.NthCallFails(n, only, devices.Result.OUT_OF_MEMORY)
-        return _injecting(fault, only or ())
+        count = itertools.count()
+        return _failing(
+            lambda name: (only is None or name in only) and next(count) == n, only or ()
+        )
+
+    def failing_each_site(self):
+        """Contexts like `failing`'s, each of which fails one more call, while any is left.
+
+        Calls are the same if they have the same name and the same callers, as in a loop.
+        """
+        failed = set()
+
+        def is_new(name):
+            frame, site = sys._getframe(), [name]
+            while frame and frame is not caller:
+                site += id(frame.f_code), frame.f_lasti
+                frame = frame.f_back
+            count = len(failed)
+            failed.add(tuple(site))
+            return len(failed) > count
+
+        while True:
+            caller, count = sys._getframe(1), len(failed)
+            yield _failing(is_new)
+            if len(failed) == count:
+                return
 
     def returning(self, name, status, times=1):
         """Make `name` return `status` and do nothing; `times=None` means every time."""

@@ -81,18 +81,15 @@ _INFALLIBLE = re.compile(
 _ALLOCATIONS = {"cuMemAlloc", "cuMemAllocFromPoolAsync"}
 
 
-class NthCallFails:
-    def __init__(self, n, only, out_of_memory):
-        self._remaining, self._only, self._out_of_memory = n, only, out_of_memory
+class OneCallFails:
+    """Fails the first fallible call for whose name `is_chosen` is true."""
+
+    def __init__(self, is_chosen, out_of_memory):
+        self._is_chosen, self._out_of_memory = is_chosen, out_of_memory
         self.fired = None
 
     def intercept(self, name, errors):
-        if self.fired or _INFALLIBLE.search(name):
-            return
-        if self._only is not None and name not in self._only:
-            return
-        self._remaining -= 1
-        if self._remaining < 0:
+        if not (self.fired or _INFALLIBLE.search(name)) and self._is_chosen(name):
             self.fired = name
             raise Refusal(self._out_of_memory if name in _ALLOCATIONS else errors.internal)
 
