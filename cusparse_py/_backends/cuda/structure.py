@@ -76,9 +76,9 @@ def sort_triplets(
 ) -> tuple[GpuArray, GpuArray, Assembly]:
     count = rows.size
     if not _suits_cusparse(shape, count):
-        indptr, indices, (_, *moves) = cpu.sort_triplets(shape, to_host(rows), to_host(columns))
+        offsets, indices, (_, *moves) = cpu.sort_triplets(shape, to_host(rows), to_host(columns))
         order, starts = (None if move is None else from_host(move) for move in moves)
-        return from_host(indptr), from_host(indices), Assembly(count, order, starts)
+        return from_host(offsets), from_host(indices), Assembly(count, order, starts)
     work = current()
     rows, columns = (copy_as(array, INT32) for array in (rows, columns))
     triplets = (work.handle, *shape, count, work.write(rows), work.write(columns))
