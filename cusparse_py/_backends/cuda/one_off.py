@@ -16,6 +16,7 @@ from ..._core.dtypes import FLOAT32, INT32, NumpyType, real_part
 from ..._core.interface import Shape, StreamRef
 from ..._core.terms import GENERAL, Terms
 from .device.compiler import Source
+from .device.context import Turn
 from .device.launch import THREADS, Launch, blocks_for
 from .device.streams import Stream, is_capturing
 from .device.work import current, hand_back
@@ -103,25 +104,22 @@ class OneOffProduct:
         ):
             return False
         context = self._context
-        with context.lock:
-            pushed = context.make_current()
+        with Turn(context) as turn:
+            turn.begin()
+            queue = context.stream_for(stream)
+            if queue is context.legacy:
+                # A loan would outlast the matrix. Its library frees in this stream's order.
+                loans = {x: (vectors[3].owner, x_bytes), y: (vectors[4].owner, y_bytes)}
+            elif is_capturing(queue.raw):
+                loans = {}
+            else:
+                sized = zip(vectors, self._bytes, strict=True)
+                loans = {vector.address: (vector.owner, size) for vector, size in sized}
             try:
-                queue = context.stream_for(stream)
-                if queue is context.legacy:
-                    # A loan would outlast the matrix. Its library frees in this stream's order.
-                    loans = {x: (vectors[3].owner, x_bytes), y: (vectors[4].owner, y_bytes)}
-                elif is_capturing(queue.raw):
-                    loans = {}
-                else:
-                    sized = zip(vectors, self._bytes, strict=True)
-                    loans = {vector.address: (vector.owner, size) for vector, size in sized}
-                try:
-                    self.launch(addresses, alpha, beta, queue)
-                finally:
-                    if loans:
-                        hand_back(queue, loans)
+                self.launch(addresses, alpha, beta, queue)
             finally:
-                context.restore(pushed)
+                if loans:
+                    hand_back(queue, loans)
         return True
 
 
