@@ -118,6 +118,36 @@ class _Problem:
         )
         return y, scipy.sparse.tril(stored) @ x + x @ scipy.sparse.tril(stored, -1)
 
+    def reduced(self) -> Pair:
+        """With rows long enough to be summed in tiles."""
+        dense = self.dense(3, 2500)
+        A = SparseMatrix(dense, device=self.A.device)
+        ours = [A.sum(), A.sum(0), A.sum(1), abs(A).max(1), abs(A).min(0), self.A.trace(1)]
+        sums = [dense.sum(axis, dtype=complex) for axis in (None, 0, 1)]
+        return ours, [*sums, abs(dense).max(1), abs(dense).min(0), self.S.trace(1)]
+
+    def normalised(self) -> Pair:
+        weights: Any = abs(self.S).expm1() + (self.S != 0)
+        return abs(self.A).softmax(0), weights.multiply(1 / weights.sum(0))
+
+    def scaled(self) -> Pair:
+        A, S, row, column = self.A, self.S, self.x, self.X[:, :1]
+        ours = A.multiply(self.put(row)).multiply(self.put(column)).multiply(A.tril(1).power(2))
+        return ours, S.multiply(row).multiply(column).multiply(scipy.sparse.tril(S, 1).power(2))
+
+    def selected(self) -> Pair:
+        rows, mask = self._random.integers(-100, 100, 1500), self.x.real > 0
+        ours = [self.A[self.put(rows), 5:90], self.A[self.put(mask)][:, self.put(rows)]]
+        return ours, [self.S[rows, 5:90], self.S[mask][:, rows]]
+
+    def combined(self) -> Pair:
+        def formula(x: Any, y: Any) -> list[Any]:
+            size = abs(x).clip(0.2, 0.8)
+            return [(x - y * x / (y + 3)) * (size < 0.5) + size**1.5, x.conj() @ x / len(x)]
+
+        x, y = self.dense(2, 2500)
+        return formula(self.put(x), self.put(y)), formula(x, y)
+
     def densified(self) -> Pair:
         return SparseMatrix(self.put(self.S.toarray()), device=self.A.device).toarray(), self.S
 
@@ -137,6 +167,11 @@ _CHECKS: dict[str, Callable[[_Problem], Pair]] = {
     "sddmm": _Problem.sampled,
     "spgemm": lambda p: (p.A @ p.A, p.S @ p.S),
     "add and scale": lambda p: (2 * p.A - p.A.T, 2 * p.S - p.S.T),
+    "sum, max, trace": _Problem.reduced,
+    "softmax": _Problem.normalised,
+    "multiply, power": _Problem.scaled,
+    "selection": _Problem.selected,
+    "vector arithmetic": _Problem.combined,
     "triangular vector": lambda p: p.substituted("N", p.x),
     "triangular matrix C": lambda p: p.substituted("C", p.X),
     "ilu0": lambda p: p.factored(ilu0),
