@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import cusparse_py as cs
 
-from . import drop_in, matrices, solvers, spmm, targets, tuning_cost
+from . import drop_in, matrices, methods, solvers, spmm, targets, tuning_cost
 
 Section = Callable[[cs.Device], Iterable[targets.Figure]]
 
@@ -21,4 +21,5 @@ SECTIONS: dict[str, Section] = {
     "tuning": _on_cpu(lambda: tuning_cost.figures(matrices.large())),
     "solvers": solvers.of_solvers,
     "overheads": targets.of_overheads,
+    "methods": methods.figures,
 }
