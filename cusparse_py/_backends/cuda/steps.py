@@ -58,8 +58,9 @@ class GpuSteps:
     def write(self, position: int, values: Sequence[complex]) -> None:
         work, host = current(), np.array(values, self._slots.dtype)
         address = work.write(self._slots) + position * host.itemsize
-        # The driver has its own copy of pageable memory by the time that it returns.
         call(cu.cuMemcpyHtoDAsync, address, host.ctypes.data, host.nbytes, work.stream.raw)
+        # CUDA does not promise to have read even pageable memory by the time that it returns.
+        work.synchronize()
 
     def move_to(self, origin: int) -> None:
         self._table.origin = origin
