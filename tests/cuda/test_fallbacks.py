@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 import cusparse_py as cs
-from cusparse_py._backends.cuda import structure
+from cusparse_py._backends.cuda import packed, structure
 from cusparse_py._backends.cuda.device import context
 from cusparse_py._backends.cuda.device.driver import cu
 from cusparse_py._core import csr as storage
@@ -27,7 +27,8 @@ def test_spgemm_falls_back_when_memory_runs_out(sim):
     assert sim.calls["cusparseSpGEMM_estimateMemory"] == before + 2
 
 
-def test_tuning_keeps_the_default_when_no_candidate_fits(sim):
+def test_tuning_keeps_the_default_when_no_candidate_fits(sim, monkeypatch):
+    monkeypatch.setattr(packed, "candidates", lambda *arguments: ())
     matrix, status = cs.SparseMatrix([[1.0, 2, 3]]), cs.bindings.CUSPARSE_STATUS_ALLOC_FAILED
     with sim.spmv_costs({"CSR_ALG2": 0.1}), sim.returning("cusparseSpMV", status, None):
         plan = cs.SpMVPlan(matrix, tune=True)
