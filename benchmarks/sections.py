@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import cusparse_py as cs
 
-from . import drop_in, matrices, methods, solvers, spmm, targets, tuning_cost
+from . import drop_in, matrices, methods, methods, solvers, spmm, targets, tuning_cost
 
 Section = Callable[[cs.Device], Iterable[targets.Figure]]
 
@@ -19,6 +19,7 @@ SECTIONS: dict[str, Section] = {
     "drop-in": drop_in.figures,
     "spmm": _on_cpu(spmm.figures),
     "tuning": _on_cpu(lambda: tuning_cost.figures(matrices.large())),
+    "methods": methods.figures,
     "solvers": solvers.of_solvers,
     "overheads": targets.of_overheads,
     "methods": methods.figures,
