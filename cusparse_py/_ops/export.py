@@ -13,13 +13,13 @@ from .._core.csr import Csr, diagonal_length
 from .._core.devices import CPU
 from .._core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, NumpyType, is_half, is_whole
 from .._core.interface import Array
-from .._core.promotion import as_integer
+from .._core.promotion import as_integer, common_type
 from .._interop.adapter import Adapter
 from .._interop.registry import NUMPY, cupy_adapter
 from . import exact
 from .call import Call, Operand
 from .device_array import for_user
-from .outputs import new_output, output_for
+from .outputs import GivenOutput, new_output, output_for
 from .view import View
 
 _SCIPY_FORMATS = ("csr", "csc", "coo", "bsr", "dia", "dok", "lil")
@@ -100,13 +100,20 @@ def dense_result(call: Call, array: Array, model: Operand | None) -> Any:
     return output.finish()
 
 
-def to_dense(view: View, like: Any) -> Any:
+def to_dense(view: View, like: Any, order: str = "C", out: Any = None) -> Any:
     call = view.call("toarray")
-    model = model_for(call, like)
+    model = model_for(call, like) if out is None else call.take(out, "out", output=True)
+    if model is not None and out is not None:
+        model.require_shape(view.shape, because="this matrix")
+        if common_type(view.dtype, model.dtype) != model.dtype:
+            raise TypeError(f"out has the element type {model.dtype}, too narrow for {view.dtype}")
     if view.shape[0] * view.shape[1] * view.dtype.itemsize > np.iinfo(np.intp).max:
         raise MemoryError(f"no memory can hold a dense array of the shape {view.shape}")
     with call:
-        output = new_output(call, view.shape, view.dtype, model)
+        if model is None or out is None:
+            output = new_output(call, view.shape, view.dtype, model, order)
+        else:
+            output = GivenOutput(call, model, keeps_contents=False)
         call.backend.to_dense(view.laid_out(), output.array)
         return output.finish()
 

@@ -1,4 +1,4 @@
-"""The functions of CuPy's `cusparse` module, under their own names and defaults."""
+"""CuPy's products with a dense operand, under their own names and defaults."""
 
 from __future__ import annotations
 
@@ -8,25 +8,16 @@ from .._api import products as _products
 from .._api.matrix import as_view, transposed
 from .._ops.products import multiplier_of
 from ..bindings.enums import Operation
+from ._flags import flag, operation_of
 
 _PLAIN = Operation.N
-
-
-def _flag(value: Any, argument: str) -> bool:
-    if value not in (False, True):
-        raise TypeError(f"{argument} must be True or False, not {value!r}")
-    return bool(value)
-
-
-def _operation(transa: bool) -> Operation:
-    return Operation.T if _flag(transa, "transa") else Operation.N
 
 
 def csrmv(
     a: Any, x: Any, y: Any = None, alpha: complex = 1, beta: complex = 0, transa: bool = False
 ) -> Any:
     """y = alpha op(a) x + beta y, in place if `y` is given. `transa` never conjugates."""
-    op = _PLAIN if transa is False else _operation(transa)
+    op = _PLAIN if transa is False else operation_of(transa, "transa")
     return _products.spmv(a, x, y, alpha=alpha, beta=beta, op=op)
 
 
@@ -47,13 +38,13 @@ def csrmvEx(
 def csrmvExIsAligned(a: Any, x: Any, y: Any = None) -> bool:
     """Whether `csrmvEx` accepts these operands. Their alignment no longer matters."""
     try:
-        multiplier_of(as_view(a, "a", one_off=True)).check(1, _detached(x), _detached(y))
+        multiplier_of(as_view(a, "a", one_off=True)).check(1, detached(x), detached(y))
     except (TypeError, ValueError):
         return False
     return True
 
 
-def _detached(array: Any) -> Any:
+def detached(array: Any) -> Any:
     return array.detach() if getattr(array, "requires_grad", False) else array
 
 
@@ -61,7 +52,7 @@ def csrmm(
     a: Any, b: Any, c: Any = None, alpha: complex = 1, beta: complex = 0, transa: bool = False
 ) -> Any:
     """c = alpha op(a) b + beta c, in place if `c` is given."""
-    return _products.spmm(a, b, c, alpha=alpha, beta=beta, op=_operation(transa))
+    return _products.spmm(a, b, c, alpha=alpha, beta=beta, op=operation_of(transa, "transa"))
 
 
 def csrmm2(
@@ -74,4 +65,17 @@ def csrmm2(
     transb: bool = False,
 ) -> Any:
     """c = alpha op(a) op(b) + beta c, in place if `c` is given."""
-    return csrmm(a, transposed(b) if _flag(transb, "transb") else b, c, alpha, beta, transa)
+    return csrmm(a, transposed(b) if flag(transb, "transb") else b, c, alpha, beta, transa)
+
+
+def spmm(
+    a: Any,
+    b: Any,
+    c: Any = None,
+    alpha: complex = 1,
+    beta: complex = 0,
+    transa: bool = False,
+    transb: bool = False,
+) -> Any:
+    """The same as `csrmm2`."""
+    return csrmm2(a, b, c, alpha, beta, transa, transb)

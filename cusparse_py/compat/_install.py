@@ -7,9 +7,8 @@ import sys
 import types
 from typing import Any
 
-from . import _cupy
-
-_LOST = ("csrmv", "csrmvEx", "csrmvExIsAligned", "csrmm", "csrmm2")
+from . import _algebra, _conversions, _cupy
+from ._availability import LOST, check_availability
 
 
 def install() -> None:
@@ -23,13 +22,10 @@ def install() -> None:
             "without CuPy, use `from cusparse_py import compat as cusparse`"
         ) from error
 
-    def check_availability(name: str) -> bool:
-        return name in _LOST or bool(current.check_availability(name))
-
     old = types.ModuleType("cupy.cusparse", "cupyx.cusparse, under its former name.")
     # CuPy's own check_availability stays as it is, or CuPy's operators would come here too.
     vars(old).update(check_availability=check_availability, __getattr__=current.__getattribute__)
-    for name in _LOST:
-        for module in (old, current):
-            setattr(module, name, getattr(_cupy, name))
+    ours = vars(_cupy) | vars(_algebra) | vars(_conversions)
+    for module in (old, current):
+        vars(module).update({name: ours[name] for name in LOST})
     sys.modules[old.__name__] = cupy.cusparse = old

@@ -9,6 +9,7 @@ import scipy.sparse
 import cusparse_py as cs
 from cusparse_py import compat
 from cusparse_py._cli.samples import poisson
+from cusparse_py.compat._availability import LOST
 from tests.support import A_DENSE, BFLOAT16, assert_close
 
 
@@ -97,7 +98,7 @@ def test_hip_builds_are_recognised_and_refused(sim, cupy, A, monkeypatch):
 
 def test_install_restores_the_lost_names(cupy, cupy_sparse, monkeypatch):
     current = importlib.import_module("cupyx.cusparse")
-    for name in ("csrmv", "csrmvEx", "csrmvExIsAligned", "csrmm", "csrmm2"):
+    for name in LOST:
         monkeypatch.setattr(current, name, None, raising=False)
     monkeypatch.setattr(cupy, "cusparse", None, raising=False)
     monkeypatch.setitem(sys.modules, "cupy.cusparse", None)
@@ -109,6 +110,9 @@ def test_install_restores_the_lost_names(cupy, cupy_sparse, monkeypatch):
     for function in (cupy.cusparse.csrmv, csrmvEx, current.csrmv, current.csrmvEx):
         assert function(source, x).get().tolist() == [3, 3]
     assert check_availability("csrmv") and check_availability("spmv")
+    for module in (cupy.cusparse, current):
+        assert module.csr2dense(module.csrgeam(source, source)).tolist() == [[2, 4], [0, 6]]
+    assert all(getattr(current, name) is getattr(compat, name) for name in LOST)
     assert spmv is current.spmv and not current.check_availability("csrmv")
 
 
