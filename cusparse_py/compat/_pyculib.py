@@ -1,25 +1,24 @@
-"""pyculib's `Sparse`, which follows the C function `cusparse<t>csrmv`."""
+"""pyculib's `Sparse`, which follows the C functions `cusparse<t>csrmv` and `cusparse<t>csrmm`."""
 
 from __future__ import annotations
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from .._core.csr import copy_of, index_type_for
-from .._core.devices import CPU
-from .._core.dtypes import INT32, INT64
-from .._core.interface import Shape
 from .._core.terms import Side, Terms, Use
 from .._frameworks.routing import multiply
 from .._interop.registry import needs_gradient
-from .._ops.call import Call, Operand, device_among
-from .._ops.construct import build
+from .._ops.call import Operand
+from .._ops.construct import as_shape, build
 from .._ops.export import to_scipy
 from .._ops.one_triangle import try_triangle_product
 from .._ops.products import multiplier_of
 from .._ops.view import View
+from . import _raw_arrays as raw
+from ._cupy import detached
+from ._replacements import REPLACEMENTS
 
 
 class MatrixDescriptor(NamedTuple):
@@ -35,25 +34,11 @@ def _one_of(value: Any, choices: tuple[Any, ...], argument: str) -> Any:
     return value
 
 
-def _leading(operand: Operand, count: int) -> Any:
-    """As in C, an array may be longer than the sizes say."""
-    if len(operand.shape) != 1 or not 0 <= count <= operand.shape[0]:
-        raise ValueError(
-            f"{operand.name} has the shape {operand.shape}, but needs {count} elements"
+def _require_descriptor(descr: Any, argument: str) -> None:
+    if not isinstance(descr, MatrixDescriptor):
+        raise TypeError(
+            f"{argument} must come from Sparse.matdescr(), not be {type(descr).__name__}"
         )
-    return operand.array[:count]
-
-
-def _from_zero(indices: Any, operand: Operand, shape: Shape) -> Any:
-    if operand.dtype.kind not in "iu":
-        return indices  # Building the matrix refuses them.
-    # The lowest int32 wraps to the highest, which is out of bounds wherever int32 serves.
-    dtype = index_type_for(shape, indices.size) if operand.dtype == INT32 else INT64
-    with Call("csrmv", operand.device) as call:
-        backend = call.backend
-        shifted, step = copy_of(backend, indices, dtype), backend.from_host(np.full(1, -1, dtype))
-        backend.assign(shifted, backend.window(step, shifted.shape, (0,)), 1, 1)
-    return shifted
 
 
 def _terms(descr: MatrixDescriptor) -> Terms:
@@ -65,8 +50,8 @@ def _terms(descr: MatrixDescriptor) -> Terms:
     return Terms(Use.VALUE, mirrored, Side.LOWER if descr.fillmode == "L" else Side.UPPER, diagonal)
 
 
-def _expanded(view: View, descr: MatrixDescriptor) -> Any:
-    """The whole matrix that one stored triangle stands for, as triplets on the host."""
+def _expanded(view: View, descr: MatrixDescriptor) -> View:
+    """The whole matrix that one stored triangle stands for, put together on the host."""
     stored = to_scipy(view, "coo")
     beside = stored.col < stored.row if descr.fillmode == "L" else stored.col > stored.row
     data, rows, columns = stored.data[beside], stored.row[beside], stored.col[beside]
@@ -81,7 +66,27 @@ def _expanded(view: View, descr: MatrixDescriptor) -> Any:
     elif descr.diagtype == "U":
         places, diagonal = np.arange(view.shape[0]), np.ones(view.shape[0], data.dtype)
     data, rows, columns = map(np.concatenate, zip(*parts, (diagonal, places, places), strict=True))
-    return data, (rows, columns)
+    return build((data, (rows, columns)), view.shape, view.device, view.dtype, one_off=True)
+
+
+def _multiply(
+    stored: View,
+    descr: MatrixDescriptor,
+    trans: str,
+    x: Any,
+    y: Any,
+    alpha: Any,
+    beta: Any,
+    dimensions: int,
+) -> None:
+    if descr.matrixtype != "G":
+        stored.require_square("a symmetric, Hermitian or triangular descriptor")
+        is_plain = dimensions == 1 and not (needs_gradient(x) or needs_gradient(y))
+        if is_plain and try_triangle_product(stored.under(trans), _terms(descr), x, y, alpha, beta):
+            return
+        stored = _expanded(stored, descr)
+    view = stored.under(trans)
+    multiply(view, multiplier_of(view), dimensions, x, y, alpha, beta)
 
 
 class Sparse:
@@ -124,39 +129,67 @@ class Sparse:
         beta: complex,
         y: Any,
     ) -> Any:
-        """y = alpha op(A) x + beta y in place, for the m x n matrix A. `trans` is N, T or C."""
-        if not isinstance(descr, MatrixDescriptor):
-            raise TypeError(
-                f"descr must come from Sparse.matdescr(), not be {type(descr).__name__}"
-            )
+        """y = alpha op(A) x + beta y in place, for the m x n matrix A. `trans` is N, T or C.
+
+        As in C, any array may be longer than the sizes say. Returns `y`.
+        """
+        _require_descriptor(descr, "descr")
         if y is None:
             raise TypeError("y must be an array, which csrmv updates in place")
         _one_of(trans, ("N", "T", "C"), "trans")
         m, n, nnz = map(operator.index, (m, n, nnz))
-        named = zip(
-            (csrVal, csrColInd, csrRowPtr), ("csrVal", "csrColInd", "csrRowPtr"), strict=True
-        )
-        operands = [Operand(*pair) for pair in named]
-        arrays = list(map(_leading, operands, (nnz, nnz, m + 1)))
-        if descr.indexbase:
-            arrays[1:] = map(_from_zero, arrays[1:], operands[1:], [(m, n)] * 2)
-        device = device_among(operands)
-        if device == CPU:
-            device = device_among([Operand(x, "x"), Operand(y, "y")])
+        y_length, x_length = (m, n) if trans == "N" else (n, m)
+        source, target = Operand(detached(x), "x"), Operand(detached(y), "y")
+        arrays = {"csrVal": csrVal, "csrRowPtr": csrRowPtr, "csrColInd": csrColInd}
         is_general = descr.matrixtype == "G"
-        try:
-            view = build(tuple(arrays), (m, n), device, copy=False, check=is_general, one_off=True)
-        except ValueError as error:
-            shifted = ", after taking off the index base 1" * descr.indexbase
-            raise ValueError(
-                f"csrRowPtr and csrColInd are not valid CSR{shifted}: {error}"
-            ) from None
-        if not is_general:
-            view.require_square("a symmetric, Hermitian or triangular descriptor")
-            if not (needs_gradient(x) or needs_gradient(y)) and try_triangle_product(
-                view.under(trans), _terms(descr), x, y, alpha, beta
-            ):
-                return y
-            view = build(_expanded(view, descr), (m, n), device, view.dtype, one_off=True)
-        view = view.under(trans)
-        return multiply(view, multiplier_of(view), 1, x, y, alpha, beta)
+        stored = raw.stored_matrix(
+            arrays, (m, n), nnz, descr.indexbase, [source, target], is_general
+        )
+        # A vector of the exact length goes as it is, and so keeps its stream and its gradient.
+        x = x if source.shape == (x_length,) else raw.leading(Operand(x, "x"), x_length)
+        if target.shape == (y_length,):
+            _multiply(stored, descr, trans, x, y, alpha, beta, 1)
+            return y
+        target = raw.output(y, "y")
+        _multiply(stored, descr, trans, x, raw.leading(target, y_length), alpha, beta, 1)
+        return raw.finish(target)
+
+    def csrmm(
+        self,
+        transA: str,
+        m: int,
+        n: int,
+        k: int,
+        nnz: int,
+        alpha: complex,
+        descrA: MatrixDescriptor,
+        csrValA: Any,
+        csrRowPtrA: Any,
+        csrColIndA: Any,
+        B: Any,
+        ldb: int,
+        beta: complex,
+        C: Any,
+        ldc: int,
+    ) -> Any:
+        """C = alpha op(A) B + beta C in place, for the m x k matrix A and n columns. Returns `C`.
+
+        As in C, `B` and `C` are contiguous memory, whatever their shapes, in which the columns
+        start `ldb` and `ldc` elements apart.
+        """
+        _require_descriptor(descrA, "descrA")
+        _one_of(transA, ("N", "T", "C"), "transA")
+        m, n, k, nnz, ldb, ldc = map(operator.index, (m, n, k, nnz, ldb, ldc))
+        c_rows, b_rows = (m, k) if transA == "N" else (k, m)
+        source, target = Operand(B, "B"), raw.output(C, "C")
+        b = raw.column_major(source, as_shape((b_rows, n)), ldb, "ldb")
+        c = raw.column_major(target, as_shape((c_rows, n)), ldc, "ldc")
+        arrays = {"csrValA": csrValA, "csrRowPtrA": csrRowPtrA, "csrColIndA": csrColIndA}
+        stored = raw.stored_matrix(arrays, (m, k), nnz, descrA.indexbase, [source, target], True)
+        _multiply(stored, descrA, transA, b, c, alpha, beta, 2)
+        return raw.finish(target)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name not in REPLACEMENTS:
+            raise AttributeError(f"'Sparse' object has no attribute {name!r}")
+        raise AttributeError(f"compat.Sparse lacks pyculib's {name}; use {REPLACEMENTS[name]}")
