@@ -80,11 +80,15 @@ def add(left: View, right: View, sign: int) -> View:
         return finished(total, result, operation)
 
 
+def require_divisor(scalar: complex) -> None:
+    if not scalar:
+        raise ZeroDivisionError("dividing a sparse matrix by zero would fill it with NaN")
+
+
 def scale(view: View, factor: Any, divides: bool = False) -> View:
     scalar = as_scalar(factor, "the factor")
-    if divides and not scalar:
-        raise ZeroDivisionError("dividing a sparse matrix by zero would fill it with NaN")
     if divides:
+        require_divisor(scalar)
         scalar, divides = (1 / scalar, False) if scalar.imag else (scalar * 1.0, True)
     is_narrow = is_whole(view.dtype) and view.dtype.itemsize < 4
     compute, result = with_scalars(types_for(INT32 if is_narrow else view.dtype), scalar)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.csr import Csr, ready
 from .._core.dtypes import BOOL, INT64, NumpyType, is_whole, real_part
-from .._core.interface import Array, DeviceBackend
+from .._core.interface import Array, DeviceBackend, Shape
 from .._core.promotion import as_scalar, pair_types, with_scalars
 from . import algebra, exact
 from .export import stored_arrays, to_dense
@@ -26,21 +26,24 @@ def _product_type(
     return result if bound <= exact.type_range(result)[1] else INT64
 
 
+def broadcast_shape(given: tuple[int, ...], matrix: Shape) -> tuple[int, ...]:
+    """The shape of a dense factor in two dimensions, each the matrix's or 1."""
+    shape, (rows, columns) = (1, 1, *given)[-2:], matrix
+    if len(given) > 2 or any(n != m and n != 1 for n, m in zip(shape, matrix, strict=True)):
+        raise ValueError(
+            f"dimension mismatch: other has the shape {given}, but a {rows} x {columns} "
+            f"matrix needs ({columns},) to scale its columns or ({rows}, 1) to scale its rows"
+        )
+    return shape
+
+
 def multiply(view: View, other: Any) -> View:
     """By a number, or a dense array that broadcasts. The result has the view's pattern and form."""
     if isinstance(other, int | float | complex | np.generic):
         return algebra.scale(view, other.item() if isinstance(other, np.bool_) else other)
     call = view.call("multiply")
     factors = call.take(other, "other")
-    shape = (1, 1, *factors.shape)[-2:]
-    if len(factors.shape) > 2 or any(
-        n not in (1, m) for n, m in zip(shape, view.shape, strict=True)
-    ):
-        rows, columns = view.shape
-        raise ValueError(
-            f"dimension mismatch: other has the shape {factors.shape}, but a {rows} x {columns} "
-            f"matrix needs ({columns},) to scale its columns or ({rows}, 1) to scale its rows"
-        )
+    shape = broadcast_shape(factors.shape, view.shape)
     result = pair_types("multiply", view.dtype, factors.dtype).result
     with call:
         backend, matrix, dense = call.backend, view.csr, call.load(factors)

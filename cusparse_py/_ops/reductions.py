@@ -33,7 +33,7 @@ def _require_exact_sum(backend: DeviceBackend, values: Array, terms: int) -> Non
         exact.require_within_int64(terms * exact.magnitude(backend, values), "sum")
 
 
-def _reduced(operation: np.ufunc, matrix: Csr, axis: int | None) -> Array:
+def reduced(operation: np.ufunc, matrix: Csr, axis: int | None) -> Array:
     backend, is_sum = matrix.backend, operation is np.add
     dtype = _sum_type(matrix.dtype) if is_sum else matrix.dtype
     shape = (1 if axis is None else matrix.shape[1 - axis],)
@@ -59,7 +59,7 @@ def _reduce(view: View, name: str, operation: np.ufunc, axis: object, like: Any)
     if operation is not np.add and 0 in (sides if along is None else (sides[along],)):
         raise ValueError(f"a matrix of the shape {view.shape} has no {name} along axis={axis}")
     with call:
-        result = _reduced(operation, view.along(along), along)
+        result = reduced(operation, view.along(along), along)
         return dense_result(
             call, call.backend.window(result, (), ()) if axis is None else result, model
         )

@@ -5,16 +5,21 @@ from __future__ import annotations
 import numpy as np
 
 from .._core.csr import Csr, ready
+from .._core.dtypes import NumpyType
 from .._core.promotion import floating, types_for
 from .reductions import stored_axis
 from .view import View
 
 
+def require_real(dtype: NumpyType) -> None:
+    if dtype.kind == "c":
+        raise TypeError(f"softmax needs real values, but the matrix is {dtype}")
+
+
 def softmax(view: View, axis: object = 1) -> View:
     """The result has the view's own pattern and form."""
     along, call = stored_axis(view, axis), view.call("softmax")
-    if view.dtype.kind == "c":
-        raise TypeError(f"softmax needs real values, but the matrix is {view.dtype}")
+    require_real(view.dtype)
     compute, result = floating(types_for(view.dtype))
     with call:
         backend, matrix = call.backend, view.along(along)
