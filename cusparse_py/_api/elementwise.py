@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._ops import elementwise, softmax
+from .._frameworks import routing
+from .._ops import elementwise
 from .annotations import Dense, Sparse
 from .mixin import MatrixMixin
 
@@ -29,14 +30,14 @@ class Elementwise(MatrixMixin):
         """
         if (sparse := self._view_if_sparse(other)) is not None:
             return self._wrap(elementwise.multiply_sparse(self._view, sparse))
-        return self._wrap(elementwise.multiply(self._view, other))
+        return self._wrap(routing.multiply_entries(self._view, other))
 
     def softmax(self, axis: int = 1) -> SparseMatrix:
         """The softmax over the stored entries of each row (`axis=1`) or column (`axis=0`).
 
         Stored zeros take part, and an empty row stays empty. Complex values are a TypeError.
         """
-        return self._wrap(softmax.softmax(self._view, axis))
+        return self._wrap(routing.softmax(self._view, axis))
 
     def power(self, p: complex) -> SparseMatrix:
         """Each stored entry to the power `p`, as a new matrix.

@@ -16,6 +16,7 @@ from .._core.closeable import Closeable
 from .._core.devices import CPU, Device
 from .._core.dtypes import require_storable
 from .._frameworks import routing
+from .._frameworks.infix import torch_function
 from .._interop.placement import place
 from .._interop.registry import adapter_of
 from .._interop.sparse import is_sparse
@@ -62,6 +63,7 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
     # Makes `array @ A` and `scalar * A` come here, instead of NumPy or CuPy broadcasting over A.
     __array_ufunc__ = None
     __array_priority__ = 1000.0
+    __torch_function__ = torch_function
 
     def __init__(
         self,
@@ -95,7 +97,7 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
     @property
     def _view(self) -> View:
         view = self._open
-        if view is None or view.storage.csr is None:
+        if view is None or view.storage.is_closed:
             raise ValueError("this SparseMatrix is closed")
         return view
 
@@ -142,6 +144,17 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
     def data(self) -> Any:
         """The values, read-only and on the matrix's device; a tensor if they need a gradient."""
         return routing.stored_values(self._view)
+
+    @overload
+    def values(self, *, like: Same) -> Same: ...
+    @overload
+    def values(self, *, like: Dense | None = None) -> Any: ...
+    def values(self, *, like: Any = None) -> Any:
+        """A copy of `data`, with its gradient, in the library and on the device of `like`.
+
+        Without `like` it is NumPy's, unless the values are traced or need a gradient.
+        """
+        return routing.values(self._view, like)
 
     @property
     def indices(self) -> Any:
@@ -291,11 +304,11 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
         if is_matrix(other):
             return wrap(algebra.spgemm(as_view(other), self._view))
         transpose, shape = self._view.then(TRANSPOSE), _shape_of(other)
-        if len(shape) in (1, 2) and shape[-1] != self.shape[0]:
+        if shape and shape[-1] != self.shape[0]:
             raise ValueError(f"dimension mismatch: cannot multiply {shape} by {self.shape}")
-        if len(shape) != 2:
+        if len(shape) < 2:
             return _times_dense(transpose, other)
-        return transposed(_times_dense(transpose, transposed(other)))
+        return routing.multiply_rows(transpose, other, len(shape))
 
     def __add__(self, other: Any) -> SparseMatrix:
         return wrap(algebra.add(self._view, _addend(other), 1))
@@ -314,15 +327,15 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
     def __mul__(self, factor: Any) -> SparseMatrix:
         if not isinstance(factor, numbers.Number) and getattr(factor, "shape", None) != ():
             raise TypeError(f"* takes a number, not {type(factor).__name__}; the product is @")
-        return wrap(algebra.scale(self._view, factor))
+        return wrap(routing.scale(self._view, factor))
 
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: Any) -> SparseMatrix:
-        return wrap(algebra.scale(self._view, divisor, divides=True))
+        return wrap(routing.scale(self._view, divisor, divides=True))
 
     def __neg__(self) -> SparseMatrix:
-        return wrap(algebra.scale(self._view, -1))
+        return wrap(routing.scale(self._view, -1))
 
     def __array_function__(self, function: Any, *details: object) -> Any:
         # NumPy would otherwise treat the matrix as one element of an array of objects.
@@ -343,7 +356,7 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
             raise AttributeError(message, name=name, obj=self)
 
     def __repr__(self) -> str:
-        if self._open is None or self._open.storage.csr is None:
+        if self._open is None or self._open.storage.is_closed:
             return "<SparseMatrix, closed>"
         rows, columns = self.shape
         return f"<SparseMatrix {rows}x{columns}, {self.nnz} entries, {self.dtype}, {self.device}>"
@@ -391,11 +404,13 @@ def transposed(x: Any) -> Any:
 
 
 def _times_dense(view: View, x: Any) -> Any:
-    multiplier = multiplier_of(view)
-    result = multiplier.try_fast(x, None, 1, 0, None)
-    if result is not None:
+    multiplier = routing.known_multiplier(view, x)
+    if multiplier and (result := multiplier.try_fast(x, None, 1, 0, None)) is not None:
         return result
-    return routing.multiply(view, multiplier, 2 if len(_shape_of(x)) >= 2 else 1, x)
+    dimensions = len(_shape_of(x))
+    if dimensions > 2:
+        return routing.multiply_stack(view, x)
+    return routing.multiply(view, None, dimensions or 1, x)
 
 
 @public

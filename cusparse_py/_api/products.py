@@ -12,12 +12,12 @@ from .._core.devices import Device
 from .._core.dtypes import ACCEPTED_TYPES, require_storable
 from .._core.interface import Options, StreamRef
 from .._errors import ElementTypeError
-from .._frameworks.routing import multiply, sample
+from .._frameworks.routing import known_multiplier, multiply, sample
 from .._interop.streams import as_stream
 from .._names import public
 from .._ops import algebra, one_off
 from .._ops.multiplier import Multiplier
-from .._ops.products import multiplier_of, new_multiplier
+from .._ops.products import new_multiplier
 from .._ops.view import View, as_operation
 from ..bindings.enums import Operation
 from .annotations import Dense, Given, Host, Same, Sparse
@@ -110,9 +110,9 @@ def spmv(
         if result is not None:
             return result
     view = _operator("spmv", A, x, op)
-    multiplier, reference = multiplier_of(view), as_stream(stream)
-    result = multiplier.try_fast(x, y, alpha, beta, reference)
-    return multiply(view, multiplier, 1, x, y, alpha, beta, reference) if result is None else result
+    multiplier, reference = known_multiplier(view, x), as_stream(stream)
+    result = multiplier and multiplier.try_fast(x, y, alpha, beta, reference)
+    return multiply(view, None, 1, x, y, alpha, beta, reference) if result is None else result
 
 
 @overload
@@ -183,7 +183,7 @@ def spmm(
         OverflowError: An integer result would not be exact.
     """
     view = _operator("spmm", A, B, op)
-    return multiply(view, multiplier_of(view), 2, B, C, alpha, beta, as_stream(stream))
+    return multiply(view, None, 2, B, C, alpha, beta, as_stream(stream))
 
 
 @public

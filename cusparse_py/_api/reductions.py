@@ -6,6 +6,7 @@ from typing import Any, overload
 
 from numpy.typing import NDArray
 
+from .._frameworks import routing
 from .._ops import reductions
 from .annotations import Dense, Host, Same
 from .mixin import MatrixMixin
@@ -26,7 +27,7 @@ class Reductions(MatrixMixin):
         The result is NumPy's, or of the library and device of the array `like`. It repeats bit
         for bit. Integers give 64-bit integers, or an OverflowError.
         """
-        return reductions.total(self._view, axis, like)
+        return routing.total(self._view, axis, like)
 
     @overload
     def max(self, axis: int | None = None, *, like: Same) -> Same: ...

@@ -11,6 +11,11 @@ from .._core.devices import CPU, Backend, Device
 from .._core.dtypes import NumpyType
 from .._core.interface import Array, StreamRef
 
+DIFFERENTIABLE = (
+    "Only products with a dense operand, sddmm, with_values, values, sum, softmax, multiply and "
+    "scaling have one. For anything else use .detach() or torch.no_grad(), outside any transform"
+)
+
 
 def refuse_hip(what: object) -> NoReturn:
     raise TypeError(
@@ -26,6 +31,10 @@ class Adapter:
 
     def device(self, array: Any) -> Device:
         return CPU
+
+    def recorder(self, array: Any) -> str | None:
+        """The framework that would lose a gradient or a trace if we used the array's memory."""
+        return None
 
     def view(self, array: Any, argument: str, stream: StreamRef | None) -> Array:
         """An ndarray or GpuArray on the same memory. `stream` is the one the caller chose."""

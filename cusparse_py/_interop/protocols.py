@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._core import dlpack as _dlpack
-from .._core.arrays import GpuArray
 from .._core.availability import require_driver
 from .._core.devices import CPU, Backend, Device, gpu
 from .._core.dlpack import Description
-from .._core.dtypes import NumpyType, require_storable
+from .._core.dtypes import require_storable
 from .._core.interface import Array, StreamRef
 from .adapter import Adapter, refuse_hip
 
@@ -117,41 +116,3 @@ class DLPackAdapter(Adapter):
         if hasattr(like, "__array_namespace__"):
             return like.__array_namespace__().from_dlpack(array)
         return array
-
-
-class JaxAdapter(DLPackAdapter):
-    is_mutable = False
-
-    def backend(self, array: Any) -> Backend:
-        return Backend.XLA
-
-    def _jax_device(self, array: Any) -> Any:
-        if isinstance(array, importlib.import_module("jax").core.Tracer):
-            raise TypeError("cusparse_py cannot run inside jax.jit, jax.grad or jax.vmap")
-        if len(array.devices()) != 1:
-            raise ValueError("this JAX array is spread over several devices; jax.device_put it")
-        return next(iter(array.devices()))
-
-    def device(self, array: Any) -> Device:
-        return CPU if self._jax_device(array).platform == "cpu" else super().device(array)
-
-    def view(self, array: Any, argument: str, stream: StreamRef | None) -> Array:
-        if self.device(array) == CPU:
-            return Adapter.view(self, np.asarray(array), argument, stream)
-        return super().view(array, argument, stream)
-
-    def require_output(self, array: Any, argument: str) -> None:
-        raise TypeError(
-            f"{argument} is a JAX array, which cannot be changed in place; "
-            f"leave {argument} out and use the result"
-        )
-
-    def holdable(self, dtype: NumpyType) -> NumpyType:
-        narrowed: NumpyType = importlib.import_module("jax").dtypes.canonicalize_dtype(dtype)
-        return narrowed
-
-    def wrap(self, array: Array, like: Any) -> Any:
-        jax = importlib.import_module("jax")
-        if isinstance(array, GpuArray):
-            return jax.dlpack.from_dlpack(array)
-        return jax.device_put(array, self._jax_device(like))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
 
 from .._core.arrays import GpuArray, HostArray
 from .adapter import Adapter, OwnAdapter, OwnHostAdapter
-from .protocols import DLPackAdapter, InterfaceAdapter, JaxAdapter, NumbaAdapter
+from .protocols import DLPackAdapter, InterfaceAdapter, NumbaAdapter
 
 NUMPY = Adapter()
 _INTERFACE, _DLPACK = InterfaceAdapter(), DLPackAdapter()
@@ -27,6 +28,13 @@ def torch_adapter() -> Adapter:
     from .torch_arrays import TorchAdapter
 
     return TorchAdapter()
+
+
+@functools.cache
+def jax_adapter() -> Adapter:
+    from .jax_arrays import JaxAdapter
+
+    return JaxAdapter()
 
 
 @functools.lru_cache(maxsize=256)
@@ -49,7 +57,7 @@ def _adapter_of_class(kind: type) -> Adapter | None:
     if "torch.Tensor" in names:
         return torch_adapter()
     if names & {"jaxlib.ArrayImpl", "jax.Array", "jax.Tracer"}:
-        return JaxAdapter()
+        return jax_adapter()
     if names & {"numba.DeviceNDArrayBase", "numba_cuda.DeviceNDArrayBase"}:
         return NumbaAdapter()
     return None
@@ -71,13 +79,17 @@ def adapter_of(array: Any) -> Adapter:
 
 
 def is_tensor(array: object) -> bool:
+    """Unlike `lineage`, this is something that torch.compile can read."""
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def recorder_of(array: Any) -> str | None:
+    """The framework that would lose a gradient or a trace if we used this array's memory."""
     kind: Any = type(array)
-    return "torch.Tensor" in lineage(kind)
+    adapter = _adapter_of_class(kind)
+    return None if adapter is None else adapter.recorder(array)
 
 
 def needs_gradient(array: object) -> bool:
-    if not is_tensor(array):
-        return False
-    from . import torch_arrays
-
-    return torch_arrays.needs_gradient(array)
+    """Or is traced, which rules out the same short cuts."""
+    return recorder_of(array) is not None

@@ -13,10 +13,14 @@ from .._core.devices import CPU, Backend, Device, gpu
 from .._core.dlpack import Description
 from .._core.dtypes import NumpyType, element_type, require_storable
 from .._core.interface import Array, StreamRef
-from .adapter import Adapter, refuse_hip
+from .adapter import DIFFERENTIABLE, Adapter, refuse_hip
 from .protocols import exchange
 
-_numpy_type = functools.cache(element_type)
+numpy_type = functools.cache(element_type)
+
+_C, _forward = torch._C, torch.autograd.forward_ad
+_TRACING_MODES = (_C._TorchDispatchModeKey.PROXY, _C._TorchDispatchModeKey.FAKE)
+_NO_DISPATCH = torch.Tensor.__torch_dispatch__
 
 
 def _current_stream(index: int) -> StreamRef:
@@ -41,11 +45,30 @@ def device_of(device: Any) -> Device:
     return Device("cuda") if device.index is None else gpu(device.index)
 
 
+def is_tracing() -> bool:
+    """Whether torch.jit.trace, torch.export or make_fx is recording a graph."""
+    return bool(
+        _C._is_tracing()
+        or (_C._len_torch_dispatch_stack() and any(map(_C._get_dispatch_mode, _TRACING_MODES)))
+    )
+
+
+def is_traced(tensor: Any) -> bool:
+    """Whether it has no memory that we may use behind PyTorch's back."""
+    return bool(
+        _C._are_functorch_transforms_active()
+        or type(tensor).__torch_dispatch__ is not _NO_DISPATCH
+        or _C._functorch.is_legacy_batchedtensor(tensor)
+        or is_tracing()
+    )
+
+
+def has_tangent(tensor: Any) -> bool:
+    return _forward._current_level >= 0 and _forward.unpack_dual(tensor).tangent is not None
+
+
 def needs_gradient(tensor: Any) -> bool:
-    forward = torch.autograd.forward_ad
-    if getattr(forward, "_current_level", 0) >= 0 and forward.unpack_dual(tensor)[1] is not None:
-        raise TypeError("cusparse_py has no forward-mode derivatives; use reverse mode")
-    return bool(tensor.requires_grad and torch.is_grad_enabled())
+    return bool(tensor.requires_grad and torch.is_grad_enabled()) or has_tangent(tensor)
 
 
 class TorchAdapter(Adapter):
@@ -57,15 +80,18 @@ class TorchAdapter(Adapter):
     def device(self, array: Any) -> Device:
         return device_of(array.device)
 
+    def recorder(self, array: Any) -> str | None:
+        return "torch" if is_traced(array) or needs_gradient(array) else None
+
     def view(self, array: Any, argument: str, stream: StreamRef | None) -> Array:
         if array.layout != torch.strided:
             raise TypeError(f"{argument} must be dense, but has the layout {array.layout}")
-        if needs_gradient(array):
+        if self.recorder(array):
             raise TypeError(
-                f"{argument} requires a gradient, which this operation cannot give. Only spmv, "
-                "spmm, sddmm, @ and with_values can; use .detach() or torch.no_grad()"
+                f"{argument} is traced or requires a gradient, and this operation has no rule for "
+                f"that. {DIFFERENTIABLE}"
             )
-        dtype = require_storable(_numpy_type(array.dtype), argument)
+        dtype = require_storable(numpy_type(array.dtype), argument)
         index = self.device(array).index
         tensor = array.detach().resolve_conj().resolve_neg()
         if index is None:
@@ -105,8 +131,8 @@ class TorchAdapter(Adapter):
             or array.stride() != (1,)
             or array.is_conj()
             or array.is_neg()
-            or needs_gradient(array)
+            or self.recorder(array)
         ):
             return None
-        kind = (array.get_device(), _numpy_type(array.dtype), len(array))
+        kind = (array.get_device(), numpy_type(array.dtype), len(array))
         return PlainVector(kind, array.data_ptr(), array)

@@ -16,6 +16,23 @@ from .._core.interrupts import certain
 from .._errors import ElementTypeError
 from .._interop.registry import adapter_of
 from .._interop.sparse import is_sparse
+from .._interop.tracing import is_compiling
+
+
+def require_shape(
+    name: str, shape: tuple[int, ...], *shapes: tuple[int, ...], because: str
+) -> None:
+    if not any(shape == allowed for allowed in shapes):
+        wanted = " or ".join(map(str, shapes))
+        raise ValueError(
+            f"dimension mismatch: {name} has the shape {shape}, but {because} needs {wanted}"
+        )
+
+
+def require_dimensions(name: str, shape: tuple[int, ...], dimensions: int) -> None:
+    if len(shape) != dimensions:
+        wanted = "be a vector" if dimensions == 1 else "have two dimensions"
+        raise ValueError(f"dimension mismatch: {name} must {wanted}, but has the shape {shape}")
 
 
 class Operand:
@@ -35,11 +52,7 @@ class Operand:
 
     def require_shape(self, *shapes: tuple[int, ...], because: str) -> None:
         if self.shape not in shapes:
-            wanted = " or ".join(map(str, shapes))
-            raise ValueError(
-                f"dimension mismatch: {self.name} has the shape {self.shape}, "
-                f"but {because} needs {wanted}"
-            )
+            require_shape(self.name, self.shape, *shapes, because=because)
 
     def require_writable(self) -> None:
         array = self.array
@@ -69,6 +82,8 @@ class Call:
         matrix_type: NumpyType | None = None,
         stream: StreamRef | None = None,
     ) -> None:
+        if is_compiling():
+            from .._interop import dynamo_shield  # noqa: F401
         self.operation = operation
         self.device = device
         self.backend = backend_for(device)

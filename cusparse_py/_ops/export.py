@@ -118,6 +118,15 @@ def to_dense(view: View, like: Any, order: str = "C", out: Any = None) -> Any:
         return output.finish()
 
 
+def values(view: View, like: Any) -> Any:
+    call = view.call("values")
+    model = model_for(call, like)
+    with call:
+        output = new_output(call, (view.storage.nnz,), view.dtype, model)
+        call.backend.assign(output.array, view.laid_out().data)
+        return output.finish()
+
+
 def diagonal_of(csr: Csr, conjugate: bool = False, offset: int = 0) -> Array:
     backend, pattern = csr.backend, csr.pattern
     if not diagonal_length(csr.shape, offset):

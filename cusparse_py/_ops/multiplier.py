@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import ALIGNMENT, HostArray, order_of
 from .._core.csr import Csr, copy_of
-from .._core.dtypes import FLOAT64, INT32, INT64, NumpyType, is_whole
+from .._core.dtypes import FLOAT64, INT32, INT64, NumpyType, is_whole, require_storable
 from .._core.interface import (
     Array,
     Form,
@@ -21,12 +21,25 @@ from .._core.interface import (
 )
 from .._core.promotion import Types, as_scalar, pair_types, plainest, with_output, with_scalars
 from .._interop.registry import adapter_of
+from .._interop.tracing import is_compiling
 from . import exact
-from .call import Call, Operand
+from .call import Call, Operand, require_dimensions
 from .device_array import DeviceArray
+from .keys import Numbered
 from .outputs import GivenOutput, new_output
 
 _OWN_ARRAYS = frozenset((DeviceArray, HostArray, np.ndarray))
+# By the number of x's dimensions: what messages call the operation, x and y.
+NAMES = {1: ("spmv", "x", "y"), 2: ("spmm", "B", "C")}
+
+
+def types_into(
+    types: Types, output: NumpyType, alpha: complex, beta: complex, operation: str, name: str
+) -> Types:
+    """The types of a product whose result goes into a given array."""
+    if is_whole(types.result) and not is_whole(output):
+        types = with_output(types, output, operation, name)
+    return with_output(with_scalars(types, alpha, beta), output, operation, name)
 
 
 class _Request(NamedTuple):
@@ -38,14 +51,15 @@ class _Request(NamedTuple):
     types: Types
 
 
-class Multiplier:
+class Multiplier(Numbered):
     """One form of one matrix, with a prepared product for each combination of types it has met."""
 
     def __init__(self, matrix: Csr, form: Form, options: Options, has_fast_path: bool) -> None:
         self._has_fast_path = has_fast_path
-        self._matrix, self._form, self._options = matrix, form, options
+        self._matrix, self._options = matrix, options
         self._device = matrix.pattern.device
         self.shape = matrix.shape[::-1] if form.transposed else matrix.shape
+        self.form, self.dtype = form, matrix.dtype
         self._vector_products: dict[Signature, VectorProduct] = {}
         self._matrix_products: dict[NumpyType, Product] = {}
         self._magnitude = (-1, 0)
@@ -66,11 +80,11 @@ class Multiplier:
 
     def _vector_product(self, dtype: NumpyType, types: Types, tune: bool = False) -> VectorProduct:
         matrix, backend = self._matrix, self._matrix.backend
-        signature = backend.spmv_signature(matrix.dtype, dtype, types, self._form)
+        signature = backend.spmv_signature(matrix.dtype, dtype, types, self.form)
         product = None if tune else self._vector_products.get(signature)
         if product is None:
             options = self._options._replace(tune=tune)
-            product = backend.plan_spmv(matrix, self._form, signature, options)
+            product = backend.plan_spmv(matrix, self.form, signature, options)
             self._vector_products[signature] = product
         is_usual = pair_types("spmv", matrix.dtype, signature.x).result == signature.y
         if is_usual and self._has_fast_path:
@@ -86,7 +100,7 @@ class Multiplier:
     def _matrix_product(self, dtype: NumpyType) -> Product:
         if dtype not in self._matrix_products:
             plan = self._matrix.backend.plan_spmm
-            self._matrix_products[dtype] = plan(self._matrix, self._form, dtype, self._options)
+            self._matrix_products[dtype] = plan(self._matrix, self.form, dtype, self._options)
         return self._matrix_products[dtype]
 
     def try_fast(self, x: Any, y: Any, alpha: Any, beta: Any, stream: StreamRef | None) -> Any:
@@ -94,11 +108,11 @@ class Multiplier:
 
         For any others it does nothing and returns None, and the caller goes on to `multiply`.
         """
-        product = self._recent
-        if product is None:
-            return None
         if type(x) in _OWN_ARRAYS:
-            return product.try_fast(x, y, alpha, beta, stream)
+            product = self._recent
+            return None if product is None else product.try_fast(x, y, alpha, beta, stream)
+        if is_compiling() or (product := self._recent) is None:
+            return None
         adapter = adapter_of(x)
         source = None if self._device.index is None else adapter.plain_vector(x)
         if source is None or source.address % ALIGNMENT:
@@ -128,14 +142,10 @@ class Multiplier:
         beta: Any = 0,
         stream: StreamRef | None = None,
     ) -> _Request:
-        operation, x_name, y_name = ("spmv", "x", "y") if dimensions == 1 else ("spmm", "B", "C")
+        operation, x_name, y_name = NAMES[dimensions]
         call = Call(operation, self._device, self._matrix.dtype, stream)
         source = call.take(x, x_name)
-        if len(source.shape) != dimensions:
-            wanted = "be a vector" if dimensions == 1 else "have two dimensions"
-            raise ValueError(
-                f"dimension mismatch: {x_name} must {wanted}, but has the shape {source.shape}"
-            )
+        require_dimensions(x_name, source.shape, dimensions)
         (rows, columns), width = self.shape, source.shape[1:]
         because = f"a {rows} x {columns} matrix"
         source.require_shape((columns, *width), because=because)
@@ -147,9 +157,7 @@ class Multiplier:
         target = call.take(y, y_name, output=True)
         target.require_shape((rows, *width), because=because)
         alpha, beta = plainest(alpha), plainest(beta)
-        if is_whole(types.result) and not is_whole(target.dtype):
-            types = with_output(types, target.dtype, operation, y_name)
-        types = with_output(with_scalars(types, alpha, beta), target.dtype, operation, y_name)
+        types = types_into(types, target.dtype, alpha, beta, operation, y_name)
         return _Request(call, source, target, alpha, beta, types)
 
     def multiply(
@@ -162,14 +170,20 @@ class Multiplier:
                 output = new_output(call, shape, types.result, source, order_of(source.array))
             else:
                 output = GivenOutput(call, target, keeps_contents=bool(beta))
-            if not (alpha and self._matrix.nnz and output.array.size):
-                alpha = 0
-            operands = (call.load(source), output.array, alpha, beta)
-            if is_whole(types.result):
-                self._apply_exactly(call.operation, source.dtype, types, *operands)
-            else:
-                self._apply(source.dtype, types, *operands)
+            self.run(call.operation, types, call.load(source), output.array, alpha, beta)
             return output.finish()
+
+    def run(
+        self, operation: str, types: Types, x: Array, y: Array, alpha: complex, beta: complex
+    ) -> None:
+        """On checked arrays of the matrix's device, in any layout. Needs an active call."""
+        dtype = require_storable(x.dtype, "x")
+        if not (alpha and self._matrix.nnz and y.size):
+            alpha = 0
+        if is_whole(types.result):
+            self._apply_exactly(operation, dtype, types, x, y, alpha, beta)
+        else:
+            self._apply(dtype, types, x, y, alpha, beta)
 
     def _apply(
         self, dtype: NumpyType, types: Types, x: Array, y: Array, alpha: complex, beta: complex
@@ -201,7 +215,7 @@ class Multiplier:
             backend.assign(y, staged)
 
     def _longest_row(self) -> int:
-        return self._matrix.pattern.longest_row(self._form.transposed)
+        return self._matrix.pattern.longest_row(self.form.transposed)
 
     def _safe(self, types: Types) -> Types:
         """int8 accumulates in int32 only where no row is long enough to overflow that."""

@@ -16,7 +16,9 @@ from .view import View, view_of
 
 def new_multiplier(view: View, options: Options) -> Multiplier:
     # The fast path would leave a matrix's own gradient unrecorded.
-    return Multiplier(view.csr, view.form, options, has_fast_path=view.storage.tracked is None)
+    multiplier = Multiplier(view.csr, view.form, options, view.storage.tracked is None)
+    multiplier.take_number(view.storage)
+    return multiplier
 
 
 def multiplier_of(view: View) -> Multiplier:

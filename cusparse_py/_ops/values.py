@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._core.arrays import is_read_only
-from .._core.csr import Csr, copy_of
+from .._core.csr import Csr, Pattern, copy_of
 from .._core.interface import Assembly
 from .call import Call
 from .exact import assembled
@@ -29,6 +29,8 @@ def set_values(view: View, values: Any, order: str) -> None:
     call = view.call("set_values")
     operand = call.take(values, "values")
     operand.require_shape((assembly.size,), because=f"this matrix, with order={order!r},")
+    if view.storage.await_readers is not None:
+        view.storage.await_readers()
     with call:
         backend = call.backend
         if view.form.transposed and order == "csr":
@@ -38,12 +40,14 @@ def set_values(view: View, values: Any, order: str) -> None:
         csr.overwrite(entries, view.form.conjugated)
 
 
-def with_values(view: View, values: Any) -> View:
-    csr = view.csr
+def with_values(view: View, pattern: Pattern, values: Any) -> View:
+    """`pattern` is that of the view's storage, which may have been closed since."""
+    storage = view.storage
     call = Call("with_values", view.device, view.dtype)
     operand = call.take(values, "values")
-    operand.require_shape((csr.nnz,), because="this matrix")
+    operand.require_shape((pattern.nnz,), because="this matrix")
     with call:
-        pattern = view.transposed_pattern() if view.form.transposed else csr.pattern
+        if view.form.transposed:
+            pattern = storage.transposed = pattern.transposed()
         data = copy_of(call.backend, call.load(operand), operand.dtype)
-    return view_of(Csr(pattern, data), None if view.form.transposed else view.storage.assembly)
+    return view_of(Csr(pattern, data), None if view.form.transposed else storage.assembly)

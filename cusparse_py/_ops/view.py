@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core.closeable import Closeable
@@ -10,9 +11,11 @@ from .._core.csr import Csr, TransposedPattern
 from .._core.devices import Device
 from .._core.dtypes import NumpyType
 from .._core.interface import Array, Assembly, Form, Shape
+from .._interop.adapter import DIFFERENTIABLE
 from .._interop.registry import needs_gradient
 from ..bindings.enums import Operation
 from .call import Call
+from .keys import Numbered
 
 if TYPE_CHECKING:
     from .multiplier import Multiplier
@@ -33,8 +36,15 @@ def as_operation(op: object) -> Operation:
     raise error(f"op must be Operation.N, Operation.T or Operation.C, not {op!r}")
 
 
-class Storage:
+class Storage(Numbered):
+    is_closed = False
+    # For one derived from another while a graph was being traced: how the graph derives it anew.
+    recipe: Callable[[Any], View] | None = None
+    # Waits for a framework's queued calls that have yet to read the values.
+    await_readers: Callable[[], None] | None = None
+
     def __init__(self, csr: Csr, assembly: Assembly | None = None) -> None:
+        self.take_number()
         self.csr: Csr | None = csr
         self.device = csr.pattern.device
         self.shape, self.dtype, self.nnz = csr.shape, csr.dtype, csr.nnz
@@ -43,13 +53,16 @@ class Storage:
         self.is_foreign = self.one_off = False
         self.transposed: TransposedPattern | None = None
         self.by_columns: object = None
-        # A PyTorch tensor with the same values, through which gradients flow.
+        # A framework's array with the same values, through which gradients flow.
         self.tracked: Any = None
         self.multipliers: dict[Form, Multiplier] = {}
         self.laid_out: dict[Form, Csr] = {}
         self.dependents: weakref.WeakSet[Closeable] = weakref.WeakSet()
 
     def close(self) -> None:
+        if self.await_readers is not None:
+            self.await_readers()
+        self.is_closed, self.recipe, self.await_readers = True, None, None
         self.csr = self.assembly = self.tracked = self.transposed = self.by_columns = None
         self.multipliers, self.laid_out = {}, {}
         for dependent in list(self.dependents):
@@ -124,8 +137,8 @@ class View(NamedTuple):
     def require_untracked(self, operation: str) -> None:
         if self.is_tracked():
             raise TypeError(
-                f"the matrix's values require a gradient, which {operation} cannot give. "
-                "Only spmv, spmm, sddmm and @ with a dense operand can; use torch.no_grad()"
+                f"the matrix's values are traced or require a gradient, and {operation} has no "
+                f"rule for that. {DIFFERENTIABLE}"
             )
 
     def require_square(self, operation: str) -> None:

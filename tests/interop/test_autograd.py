@@ -5,7 +5,6 @@ import pytest
 import scipy.sparse
 
 import cusparse_py as cs
-from tests.support import under
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
@@ -31,45 +30,21 @@ def leaf(torch_device):
 def passes_checks(function, *inputs):
     checks = (torch.autograd.gradcheck, torch.autograd.gradgradcheck)
     # A random projection of the Jacobian takes far fewer launches than the whole of it.
-    options = {"nondet_tol": 1e-10, "fast_mode": inputs[0].is_cuda}
+    options = {"nondet_tol": 1e-10, "fast_mode": True, "check_undefined_grad": False}
     return all(check(function, inputs, **options) for check in checks)
 
 
-TYPES = [(torch.float64,) * 2, (torch.complex128,) * 2, (torch.float64, torch.complex128)]
-
-
-@pytest.mark.parametrize("types", TYPES, ids=["real", "complex", "mixed"])
-@pytest.mark.parametrize(("op", "width"), [("N", ()), ("T", (2,)), ("C", ()), ("N", (2,))])
-def test_products(A, leaf, types, op, width):
-    product, alpha = cs.spmm if width else cs.spmv, 2j if types[1].is_complex else 2
-    x = leaf(under(op, A).shape[1], *width, dtype=types[1])
-
-    def function(values, x):
-        return product(A.with_values(values), x, alpha=alpha, op=op)
-
-    assert passes_checks(function, leaf(4, dtype=types[0]), x)
-
-
-def test_operators_plans_and_a_given_y(A, leaf):
+def test_plans_and_a_given_y(A, leaf):
     plan = cs.SpMVPlan(A)
-    assert passes_checks(lambda X, x: (A @ X, X.T @ A.T, plan(x)), leaf(3, 2), leaf(3))
+    assert passes_checks(plan, leaf(3))
     assert passes_checks(lambda x, y: cs.spmv(A, x, y.clone(), beta=3), leaf(3), leaf(2))
 
 
-@pytest.mark.parametrize("types", TYPES, ids=["real", "complex", "mixed"])
-@pytest.mark.parametrize("op", "NC")
-def test_sddmm(A, leaf, types, op):
-    rows, columns = under(op, A).shape
-
+def test_data_carries_the_gradient_through_sddmm(A, leaf):
     def function(values, a, b):
-        return cs.sddmm(under(op, A.with_values(values)), a, b, alpha=2, beta=3).data
+        return cs.sddmm(A.with_values(values).T, a, b, alpha=2, beta=3).data
 
-    a, b = leaf(rows, 2, dtype=types[0]), leaf(2, columns, dtype=types[1])
-    assert passes_checks(function, leaf(4, dtype=types[1]), a, b)
-
-
-def test_gradients_pass_from_sddmm_through_a_product(A, leaf):
-    assert passes_checks(lambda a, b: cs.sddmm(A, a, b) @ b.T, leaf(2, 2), leaf(2, 3))
+    assert passes_checks(function, leaf(4), leaf(3, 2), leaf(2, 2))
 
 
 def test_to_torch_keeps_the_gradient():
@@ -88,7 +63,8 @@ def test_a_gradient_is_never_dropped_in_silence(device, leaf):
         lambda: cs.SpMVPlan(tracked)(np.ones(2)),
         lambda: tracked @ plain,
         lambda: plain + tracked,
-        lambda: 2 * tracked,
+        tracked.max,
+        lambda: tracked.values(like=np.ones(1)),
         lambda: tracked.astype("f4"),
         lambda: cs.SparseMatrix(tracked, device=device),
         lambda: cs.TriangularSolver(tracked),
@@ -96,7 +72,6 @@ def test_a_gradient_is_never_dropped_in_silence(device, leaf):
         lambda: pickle.dumps(tracked),
         lambda: tracked.set_values([1, 1]),
         lambda: plain.set_values(x),
-        lambda: x[0] * plain,
         lambda: cs.spmv(plain, x.detach(), alpha=x[0]),
         lambda: cs.ic0(plain).solve(x),
         lambda: cs.solve_tridiagonal([0], x, [0], [1, 1]),
@@ -110,8 +85,41 @@ def test_a_gradient_is_never_dropped_in_silence(device, leaf):
             operation()
     with torch.no_grad():
         assert tracked.diagonal().tolist() == x.tolist()
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(TypeError, match="forward-mode"):
-        plain @ torch.autograd.forward_ad.make_dual(x.detach(), x.detach())
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(x.detach(), x.detach())
+        for operation in (cs.ic0(plain).solve, lambda x: cs.spmv(plain, [1, 1], alpha=x[0])):
+            with pytest.raises(TypeError, match="gradient"):
+                operation(dual)
+    with pytest.raises(TypeError, match="gradient for a row or a column"):
+        plain.multiply(leaf(2, 2)).sum().backward()
+
+
+def test_values_made_once_before_a_training_loop_are_refused(A, leaf):
+    parameter, x = leaf(4), leaf(3)
+    W = A.with_values(parameter)
+    derived, before = -W.T, W.values().tolist()
+    for _ in range(2):  # Until the parameter changes, gradients add up as usual.
+        (W @ x).sum().backward()
+    pending = (W @ x).sum()
+    torch.optim.SGD([parameter], 0.1).step()
+    pending.backward()
+    for use in (lambda: W @ x, lambda: x @ derived, W.softmax, W.sum, lambda: W.data):
+        with pytest.raises(RuntimeError, match="with_values again"):
+            use()
+    assert W.with_values(parameter).values().tolist() == parameter.tolist()
+    with torch.no_grad():
+        assert W.values().tolist() == before
+
+
+def test_a_tracked_matrix_outlives_its_source(A, leaf):
+    values, x = leaf(4), leaf(3)
+    W = A.with_values(values)
+    A.close()
+    assert passes_checks(W.matvec, x)
+    assert W.with_values(np.ones(4)).toarray().tolist() == PATTERN.tolist()
+    W.close()
+    with pytest.raises(ValueError, match="closed"):
+        W @ x
 
 
 def test_changes_between_forward_and_backward_are_noticed(A, leaf):

@@ -26,13 +26,10 @@ def test_jax_in_and_out(device, put, dtype):
         assert (result.dtype, result.device, result.tolist()) == (dtype, x.device, [3, 3])
 
 
-def test_jax_arrays_cannot_be_outputs_or_be_traced(device, put):
+def test_jax_arrays_cannot_be_outputs(device, put):
     A, x = cs.SparseMatrix(A_DENSE, device=device), put(np.ones(2, "f4"))
     with pytest.raises(TypeError, match="y is a JAX array"):
         cs.spmv(A, x, x)
-    for transform in (jax.jit, jax.grad):
-        with pytest.raises(TypeError, match=r"inside jax\.jit"):
-            transform(lambda x: (A @ x).sum())(x)
 
 
 @pytest.mark.gpu

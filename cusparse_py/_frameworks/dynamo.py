@@ -1,0 +1,108 @@
+"""PyTorch as a framework under torch.compile, which reads this code instead of running it.
+
+Only torch.compile imports this module.
+"""
+
+from __future__ import annotations
+
+import operator as python
+from typing import Any
+
+import numpy as np
+import torch
+from torch._dynamo.variables.builtin import BUILTIN_TO_TENSOR_RFN_MAP
+
+from .._core.dtypes import DType, NumpyType, element_type
+from .._core.interface import StreamRef
+from .._interop import dynamo_shield  # noqa: F401
+from .._ops import keys
+from .._ops.multiplier import Multiplier
+from .._ops.view import Storage
+from . import torch as eager
+from .operators import OPERATORS, Operator
+from .torch_operators import Keyed, apply, as_key, owner_of, pin
+from .tracked import TrackedStorage
+
+# For `A @ x`, torch.compile swaps the operands and looks here for the reflected method. It lists
+# none for @, and so would hand `__torch_function__` just what it does for `x @ A`.
+for _matmul in (python.matmul, python.imatmul):
+    BUILTIN_TO_TENSOR_RFN_MAP.setdefault(_matmul, torch.Tensor.__rmatmul__)
+
+keys.give_keys(as_key)
+
+_KINDS: dict[str, Any] = {kind.name: kind for kind in OPERATORS}
+_NAMES = [member.value for member in DType] + ["uint16", "uint32", "uint64"]
+_NUMPY_TYPES = {getattr(torch, name): element_type(name) for name in _NAMES}
+
+
+# What follows goes into the graph unread, to be traced by running it on fake tensors.
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _apply(name: str, parameters: list[Any], key: Any, outline: list[Any], *tensors: Any) -> Any:
+    rows, columns, nnz, dtype = outline
+    matrix = Keyed(pin(key) if torch.is_grad_enabled() else key, (rows, columns), nnz, dtype)
+    return apply(_KINDS[name](*parameters), matrix, *tensors)
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _widened(*arguments: Any) -> Any:
+    return eager.widened(*arguments)
+
+
+@torch.library.custom_op(
+    "cusparse_py::is_unchanged", mutates_args=(), schema="(Tensor key) -> Tensor"
+)  # type: ignore[untyped-decorator]
+def _is_unchanged(key: Any) -> Any:
+    eager.require_unchanged(owner_of(key))
+    return key.new_ones((), dtype=torch.bool)
+
+
+_is_unchanged.register_fake(lambda key: key.new_empty((), dtype=torch.bool))
+
+
+class Dynamo(eager.Torch):
+    def apply(
+        self,
+        operator: Operator,
+        storage: Storage,
+        *operands: Any,
+        plan: Multiplier | None = None,
+        stream: StreamRef | None = None,
+    ) -> Any:
+        if stream is not None:
+            raise TypeError("a traced call runs on PyTorch's current stream; leave stream= out")
+        key = storage.key if plan is None else plan.key
+        parameters = [getattr(operator, name) for name in operator.__match_args__]  # type: ignore[attr-defined]
+        outline = [*storage.shape, storage.nnz, self.torch_type(storage.dtype)]
+        return _apply(operator.name, parameters, key, outline, *operands)
+
+    def _from_other(self, array: Any, dtype: NumpyType | None) -> Any:
+        if dtype is not None:
+            return super()._from_other(array, dtype)
+        return torch.as_tensor(np.asarray(array))
+
+    def is_constant(self, array: Any) -> bool:
+        return type(array) is bool
+
+    def element_type(self, array: Any) -> NumpyType:
+        return _NUMPY_TYPES[array.dtype]  # type: ignore[return-value]
+
+    def torch_type(self, dtype: NumpyType) -> Any:
+        return getattr(torch, dtype.name)
+
+    def widened(self, *arguments: Any) -> Any:
+        return _widened(*arguments)
+
+    def tracked_values(self, storage: Any) -> Any:
+        if storage.source is None or not torch.is_grad_enabled():
+            return storage.tracked
+        # A factor, since a check whose result goes unused would be dropped from the graph.
+        return storage.tracked * _is_unchanged(storage.key)
+
+    def track(self, parent: Storage, values: Any, origin: Any = None) -> Storage:
+        storage = TrackedStorage(parent, values, self.element_type(values))
+        lender = parent.lender if isinstance(parent, TrackedStorage) else None
+        storage.key, storage.lender = parent.key, parent if lender is None else lender
+        return storage
+
+
+DYNAMO = Dynamo()

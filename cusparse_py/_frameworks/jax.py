@@ -1,0 +1,222 @@
+"""JAX as a framework: our operators as primitives, which XLA runs through a buffer callback."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax._src import util
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from .._core import dlpack
+from .._core.devices import CPU
+from .._core.dtypes import NumpyType, require_storable
+from .._core.interface import Array, StreamRef
+from .._interop.protocols import exchange
+from .._interop.registry import adapter_of, is_tensor, jax_adapter
+from .._ops.call import Call
+from .._ops.multiplier import Multiplier
+from .._ops.outputs import GivenOutput, output_for
+from .._ops.view import Storage
+from . import rules
+from .framework import Scalars
+from .kernels import Subject
+from .operators import OPERATORS, Operator, Product, Spec, Tools, Values
+from .tracked import TrackedStorage
+
+# Or JAX's caches would keep alive every matrix that it has differentiated through.
+getattr(util, "weakref_cache_key_types", set()).add(Subject)
+
+
+def _spec(array: Any, name: str) -> Spec:
+    return Spec(tuple(array.shape), require_storable(array.dtype, name))
+
+
+def _describe(*operands: Any, operator: Operator, subject: Subject) -> Any:
+    specs = list(map(_spec, operands, operator.operands))
+    shape, dtype = rules.result_of(operator, subject.outline, specs)
+    return jax.core.ShapedArray(shape, jax_adapter().holdable(dtype))
+
+
+def _compute(*arrays: Any, operator: Operator, subject: Subject) -> Any:
+    """Outside jit, where compiling a call would cost more than making it."""
+    result, call = _describe(*arrays, operator=operator, subject=subject), _call(operator, subject)
+    # Transforms pass their constants as NumPy arrays.
+    like = next((array for array in reversed(arrays) if isinstance(array, jax.Array)), None)
+    place = jax_adapter().device(jnp.empty(0) if like is None else like)
+    operands = list(map(call.take, arrays, operator.operands))
+    with call:
+        place = CPU if place == CPU else call.device
+        output = output_for(call, jax_adapter(), place, result.shape, result.dtype, like=like)
+        rules.run(call, operator, subject, output.array, list(map(call.load, operands)))
+        return output.finish()
+
+
+def _call(operator: Operator, subject: Subject, stream: StreamRef | None = None) -> Call:
+    return Call(operator.name, subject.pattern.device, stream=stream)
+
+
+def _memory(buffer: Any, stream: StreamRef | None) -> Array:
+    if stream is None:
+        return np.asarray(buffer)
+    # XLA keeps the memory for all that is queued on its stream, so no owner need be held.
+    capsule, index = buffer.__dlpack__(), buffer.__dlpack_device__()[1]
+    array: Array = exchange().borrow(dlpack.describe(capsule), index, None, lambda: stream)
+    return array
+
+
+def run_on_buffers(
+    operator: Operator, subject: Subject, context: Any, out: Any, *buffers: Any
+) -> None:
+    is_on_gpu = out.__dlpack_device__()[0] != dlpack.CPU_DEVICE
+    stream = StreamRef(context.stream) if is_on_gpu else None
+    call = _call(operator, subject, stream)
+    operands = [
+        call.take(_memory(buffer, stream), name)
+        for buffer, name in zip(buffers, operator.operands, strict=True)
+    ]
+    target = call.take(_memory(out, stream), "JAX's result", output=True)
+    with call:
+        output = GivenOutput(call, target, keeps_contents=False)
+        rules.run(call, operator, subject, output.array, list(map(call.load, operands)))
+        output.finish()
+
+
+def _await_queued_calls() -> None:
+    """A compiled call returns before it runs, and JAX cannot say which of them are ours."""
+    if threading.current_thread().name.startswith("Dummy"):
+        return  # In a callback on one of XLA's threads, which would wait for itself.
+    for platform in {"cpu", jax.default_backend()}:
+        with contextlib.suppress(RuntimeError):  # JAX may have been started without the CPU.
+            for array in jax.live_arrays(platform):
+                with contextlib.suppress(Exception):  # Its owner will learn of its failure.
+                    array.block_until_ready()
+
+
+def _staged(*tracers: Any, operator: Operator, subject: Subject) -> Any:
+    if isinstance(operator, Product | Values):
+        subject.base.await_readers = _await_queued_calls
+    result = _describe(*tracers, operator=operator, subject=subject)
+    return buffer_callback(functools.partial(run_on_buffers, operator, subject), result)(*tracers)
+
+
+def _bind(operator: Operator, subject: Subject, *operands: Any) -> Any:
+    return _PRIMITIVES[type(operator)].bind(*operands, operator=operator, subject=subject)
+
+
+def _tools(subject: Subject) -> Tools:
+    return Tools(
+        lambda operator, *operands: _bind(operator, subject, *operands),
+        lambda length, like: jnp.ones(length, like.dtype),
+        jnp.moveaxis,
+    )
+
+
+def _jvp(
+    primals: Sequence[Any], tangents: Sequence[Any], *, operator: Operator, subject: Subject
+) -> tuple[Any, Any]:
+    result = _bind(operator, subject, *primals)
+    if not isinstance(result, jax.core.Tracer):
+        subject = subject.pinned()
+    given = [None if type(tangent) is ad.Zero else tangent for tangent in tangents]
+    return result, rules.push_forward(_tools(subject), operator, primals, result, given)
+
+
+def _transpose(g: Any, *operands: Any, operator: Operator, subject: Subject) -> list[Any]:
+    gradients = [None] * len(operands)
+    for index, operand in enumerate(operands):
+        if ad.is_undefined_primal(operand) and type(g) is not ad.Zero:
+            wanted = _spec(operand.aval, operator.operands[index])
+            gradient = rules.pull_back(_tools(subject), operator, index, wanted, g, operands)
+            gradients[index] = gradient.astype(wanted.dtype)
+    return gradients
+
+
+def _mapped(
+    operands: Sequence[Any], axes: Sequence[int | None], *, operator: Operator, subject: Subject
+) -> tuple[Any, int]:
+    return _bind(operator, subject, *rules.stacked(_tools(subject), operator, operands, axes)), 0
+
+
+def _register(kind: type[Operator]) -> Any:
+    primitive = Primitive(f"cusparse_py_{kind.name}")
+    primitive.def_impl(_compute)
+    primitive.def_abstract_eval(_describe)
+    mlir.register_lowering(primitive, mlir.lower_fun(_staged, multiple_results=False))
+    ad.primitive_jvps[primitive] = _jvp
+    batching.primitive_batchers[primitive] = _mapped
+    if kind.is_linear:
+        ad.primitive_transposes[primitive] = _transpose
+    return primitive
+
+
+_PRIMITIVES: dict[type[Operator], Any] = {kind: _register(kind) for kind in OPERATORS}
+
+
+class Jax:
+    def apply(
+        self,
+        operator: Operator,
+        storage: Storage,
+        *operands: Any,
+        plan: Multiplier | None = None,
+        stream: StreamRef | None = None,
+    ) -> Any:
+        if stream is not None:
+            raise TypeError("a traced call runs on JAX's own stream; leave stream= out")
+        return _bind(operator, Subject.of(storage, plan), *operands)
+
+    def operand(self, array: Any, name: str) -> Any:
+        if isinstance(array, jax.Array):
+            return array
+        if is_tensor(array):
+            raise TypeError(f"JAX is tracing this call, so {name} cannot be a PyTorch tensor")
+        host = adapter_of(array).view(array, name, None)
+        if not isinstance(host, np.ndarray):
+            return jax.dlpack.from_dlpack(array)
+        return jnp.asarray(host.astype(require_storable(host.dtype, name), copy=False))
+
+    def prepare_update(
+        self, x: Any, y: Any, matrix: NumpyType, scalars: Scalars, names: tuple[str, str]
+    ) -> Any:
+        raise TypeError(
+            f"{names[1]} cannot be changed in place while JAX is tracing; "
+            "leave it out and use the result"
+        )
+
+    def beside(self, array: Any, like: Any, dtype: NumpyType | None = None) -> Any:
+        return self.operand(array if dtype is None else np.array(array, dtype), "other")
+
+    def is_constant(self, array: Any) -> bool:
+        return not isinstance(array, jax.core.Tracer)
+
+    def element_type(self, array: Any) -> NumpyType:
+        return require_storable(array.dtype, "the array")
+
+    def cast(self, array: Any, dtype: NumpyType) -> Any:
+        return array.astype(jax_adapter().holdable(dtype))
+
+    def copy(self, array: Any) -> Any:
+        return array
+
+    def own_values(self, storage: Storage, like: Any) -> Any:
+        return self.apply(Values(-1), storage)
+
+    def tracked_values(self, storage: Storage) -> Any:
+        return storage.tracked
+
+    def track(self, parent: Storage, values: Any, origin: Any = None) -> Storage:
+        storage = TrackedStorage(parent, values, self.element_type(values))
+        storage.pattern = storage.pattern.owned()
+        return storage
+
+
+JAX = Jax()

@@ -1,0 +1,116 @@
+"""What the operators compute, on memory that a framework has handed over."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .._core.csr import Csr, Pattern, ready
+from .._core.dtypes import NumpyType
+from .._core.interface import Array, Form, Options, Shape, StreamRef
+from .._core.promotion import Types, pair_types, plainest, with_scalars
+from .._ops import batches, exact
+from .._ops.call import Call
+from .._ops.keys import Numbered
+from .._ops.multiplier import Multiplier
+from .._ops.products import multiplier_of
+from .._ops.view import PLAIN, Storage, View
+from .tracked import structure_of
+
+# From this many columns, a transposed product repays copying the values into the transpose's order.
+_WIDE = 8
+
+
+class Outline(NamedTuple):
+    """All that a result's shape and type can depend on. Under torch.compile, sizes are symbols."""
+
+    shape: Shape
+    nnz: int
+    dtype: NumpyType
+
+
+@dataclass(eq=False)
+class Subject(Numbered):
+    """The matrix that an operator works on."""
+
+    base: Storage
+    pattern: Pattern
+    # A plan's, for its own product.
+    plan: Multiplier | None = None
+    stream: StreamRef | None = None
+    # What `set_values` had counted at the forward pass, if a backward pass may follow.
+    version: int | None = None
+
+    @classmethod
+    def of(
+        cls, storage: Storage, plan: Multiplier | None = None, stream: StreamRef | None = None
+    ) -> Subject:
+        return cls(*structure_of(storage), plan, stream)
+
+    def pinned(self) -> Subject:
+        if self.version is not None or self.base.is_closed:
+            return self
+        return Subject(self.base, self.pattern, self.plan, self.stream, View(self.base).csr.version)
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.base.shape, self.base.nnz, self.base.dtype)
+
+    def own(self, form: Form = PLAIN) -> View:
+        """With the values that it holds itself."""
+        view = View(self.base).then(form)
+        if self.version not in (None, view.csr.version):
+            raise RuntimeError("set_values changed the matrix between a product and its backward")
+        return view
+
+    def holding(self, values: Array) -> View:
+        """With those values, used in place."""
+        values = ready(self.pattern.backend, values, values.dtype)
+        return View(Storage(Csr(self.pattern, values)))
+
+    def keep_transpose(self) -> Array:
+        """For the next step of a training loop. Returns where each of its entries comes from."""
+        self.base.transposed = self.pattern.transposed()
+        return self.base.transposed.order
+
+    def keep_columns(self, axis: int | None) -> None:
+        if axis == 0 and self.pattern.nnz:
+            self.base.by_columns = self.pattern.backend.prepare_columns(self.pattern)
+
+
+def product_types(matrix: NumpyType, x: NumpyType, alpha: complex) -> Types:
+    return with_scalars(pair_types("a product", matrix, x), alpha)
+
+
+def store(call: Call, out: Array, result: Array) -> None:
+    """`out` is narrower than `result` only in JAX."""
+    if out.dtype != result.dtype:
+        what = "without jax_enable_x64, the result"
+        exact.require_convertible(call.backend, result, out.dtype, what)
+    call.backend.assign(out, result)
+
+
+def multiply(
+    call: Call, multiplier: Multiplier, out: Array, x: Array, alpha: complex, is_vector: bool
+) -> None:
+    types = product_types(multiplier.dtype, x.dtype, alpha)
+    result = out if out.dtype == types.result else call.backend.empty(out.shape, types.result)
+    axis = -1 if is_vector else -2
+    batches.multiply_into(call, multiplier, types, x, result, plainest(alpha), axis)
+    if result is not out:
+        store(call, out, result)
+
+
+def own_multiplier(subject: Subject, form: Form, is_vector: bool) -> Multiplier:
+    view, plan = subject.own(form), subject.plan
+    if plan is not None and is_vector and plan.form == view.form:
+        return plan
+    return multiplier_of(view)
+
+
+def multiplier_holding(subject: Subject, values: Array, transposed: bool, width: int) -> Multiplier:
+    matrix, form = subject.holding(values).csr, Form(transposed)
+    if transposed and width >= _WIDE and matrix.nnz:
+        subject.keep_transpose()
+        matrix, form = matrix.variant(matrix.dtype, form), PLAIN
+    return Multiplier(matrix, form, Options(one_off=True), has_fast_path=False)

@@ -1,0 +1,290 @@
+"""The operators that both frameworks register: each one's shape, kernel and derivative.
+
+Values are always in the order of the stored matrix. An operand may have leading dimensions
+beyond those of `ranks`, which broadcast against the other operands' and lead the result's.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from .._core.arithmetic import widest_like
+from .._core.dtypes import NumpyType, is_whole
+from .._core.interface import Array, Form, Shape
+from .._core.promotion import floating, pair_types, types_for, with_scalars
+from .._ops import elementwise, products, reductions, softmax
+from .._ops.call import Call, require_shape
+from . import kernels
+from .kernels import Outline, Subject
+
+Sizes = tuple[int, ...]
+
+
+class Spec(NamedTuple):
+    shape: Sizes
+    dtype: NumpyType
+
+
+class Tools(NamedTuple):
+    """What a derivative is written with, besides the methods that both libraries' arrays have."""
+
+    apply: Callable[..., Any]
+    ones: Callable[[int, Any], Any]
+    moveaxis: Callable[[Any, Any, Any], Any]
+
+
+class Operator:
+    name: ClassVar[str]
+    operands: ClassVar[tuple[str, ...]]
+    # In each operand. If not, its derivative is written in terms of its result.
+    is_linear: ClassVar[bool] = True
+    # Whether `run` takes a last operand with leading dimensions.
+    takes_stack: ClassVar[bool] = False
+
+    @property
+    def ranks(self) -> Sizes:
+        return (1,) * len(self.operands)
+
+    def result(self, matrix: Outline, *operands: Spec) -> Spec:
+        """Of operands without leading dimensions, which it checks."""
+        raise NotImplementedError
+
+    def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
+        """Fill `out`. Needs an active call."""
+        raise NotImplementedError
+
+    def transpose(self, tools: Tools, index: int, shape: Sizes, g: Any, *operands: Any) -> Any:
+        """The unconjugated transpose in that operand, which has `shape`, applied to `g`.
+
+        It may not use that operand itself.
+        """
+        raise NotImplementedError
+
+    def derivative(self, tools: Tools, result: Any, tangent: Any) -> Any:
+        """Of one that is not linear. It must be its own transpose."""
+        raise NotImplementedError
+
+
+def _require_values(matrix: Outline, values: Spec) -> None:
+    require_shape("values", values.shape, (matrix.nnz,), because="this matrix")
+
+
+def _product_of(shape: Shape, dtype: NumpyType, x: Spec, alpha: complex) -> Spec:
+    (rows, columns), width = shape, x.shape[1:]
+    if x.shape[0] != columns:
+        because = f"a {rows} x {columns} matrix"
+        require_shape("B" if width else "x", x.shape, (columns, *width), because=because)
+    return Spec((rows, *width), kernels.product_types(dtype, x.dtype, alpha).result)
+
+
+@dataclass(frozen=True)
+class Product(Operator):
+    """alpha op(A) x, with the values that the matrix holds when it runs."""
+
+    name, operands, takes_stack = "product", ("x",), True
+    transposed: bool
+    conjugated: bool
+    is_vector: bool
+    alpha: complex
+
+    @property
+    def ranks(self) -> Sizes:
+        return (1 if self.is_vector else 2,)
+
+    def result(self, matrix: Outline, *operands: Spec) -> Spec:
+        shape = matrix.shape[::-1] if self.transposed else matrix.shape
+        return _product_of(shape, matrix.dtype, operands[0], self.alpha)
+
+    def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
+        form = Form(self.transposed, self.conjugated)
+        multiplier = kernels.own_multiplier(subject, form, self.is_vector)
+        kernels.multiply(call, multiplier, out, operands[0], self.alpha, self.is_vector)
+
+    def transpose(self, tools: Tools, index: int, shape: Sizes, g: Any, *operands: Any) -> Any:
+        back = Product(not self.transposed, self.conjugated, self.is_vector, self.alpha)
+        return tools.apply(back, g)
+
+
+@dataclass(frozen=True)
+class WeightedProduct(Operator):
+    """The same with given values."""
+
+    name, operands, takes_stack = "weighted_product", ("values", "x"), True
+    transposed: bool
+    is_vector: bool
+    alpha: complex
+
+    @property
+    def ranks(self) -> Sizes:
+        return 1, 1 if self.is_vector else 2
+
+    def result(self, matrix: Outline, *operands: Spec) -> Spec:
+        values, x = operands
+        _require_values(matrix, values)
+        shape = matrix.shape[::-1] if self.transposed else matrix.shape
+        return _product_of(shape, values.dtype, x, self.alpha)
+
+    def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
+        values, x = operands
+        width = out.size // out.shape[-1 if self.is_vector else -2]
+        multiplier = kernels.multiplier_holding(subject, values, self.transposed, width)
+        kernels.multiply(call, multiplier, out, x, self.alpha, self.is_vector)
+
+    def transpose(self, tools: Tools, index: int, shape: Sizes, g: Any, *operands: Any) -> Any:
+        values, x = operands
+        if index == 1:
+            back = WeightedProduct(not self.transposed, self.is_vector, self.alpha)
+            return tools.apply(back, values, g)
+        pair = [g[..., None], x[..., None]] if self.is_vector else [g, x]
+        if len(shape) == 1 and x.ndim > self.ranks[1]:
+            # The whole stack shares the values, so its columns go side by side.
+            width = math.prod((*pair[0].shape[:-2], pair[0].shape[-1]))
+            pair = [tools.moveaxis(a, -2, 0).reshape(a.shape[-2], width) for a in pair]
+        return tools.apply(Sample(self.alpha), *(pair[::-1] if self.transposed else pair))
+
+
+@dataclass(frozen=True)
+class Sample(Operator):
+    """alpha a b^T at the stored entries."""
+
+    name, operands = "sample", ("a", "b")
+    alpha: complex
+
+    @property
+    def ranks(self) -> Sizes:
+        return 2, 2
+
+    def result(self, matrix: Outline, *operands: Spec) -> Spec:
+        a, b = operands
+        for name, operand, length in zip(self.operands, operands, matrix.shape, strict=True):
+            require_shape(name, operand.shape, (length, a.shape[1]), because="this pattern")
+        types = with_scalars(pair_types("sddmm", a.dtype, b.dtype), self.alpha)
+        return Spec((matrix.nnz,), types.result)
+
+    def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
+        a, b = operands
+        sampled = products.sample(subject.holding(out), a, b.T, self.alpha, 0)
+        kernels.store(call, out, sampled.csr.data)
+
+    def transpose(self, tools: Tools, index: int, shape: Sizes, g: Any, *operands: Any) -> Any:
+        return tools.apply(WeightedProduct(index == 1, False, self.alpha), g, operands[1 - index])
+
+
+@dataclass(frozen=True)
+class Values(Operator):
+    """The values that the matrix holds when it runs. PyTorch puts them on `gpu`; -1 is the host."""
+
+    name, operands = "values", ()
+    gpu: int
+
+    def result(self, matrix: Outline, *operands: Spec) -> Spec:
+        return Spec((matrix.nnz,), matrix.dtype)
+
+    def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
+        kernels.store(call, out, subject.own().csr.data)
+
+
+@dataclass(frozen=True)
+class Reorder(Operator):
+    """Values in the order of the transpose, or back."""
+
+    name, operands = "reorder", ("values",)
+    back: bool
+
+    def result(self, matrix: Outline, *operands: Spec) -> Spec:
+        _require_values(matrix, operands[0])
+        return operands[0]
+
+    def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
+        order = subject.keep_transpose()
+        order = subject.pattern.transposed().way_back() if self.back else order
+        call.backend.gather(out, subject.holding(operands[0]).csr.data, order)
+
+    def transpose(self, tools: Tools, index: int, shape: Sizes, g: Any, *operands: Any) -> Any:
+        return tools.apply(Reorder(not self.back), g)
+
+
+def _along(sums: Any, axis: int | None) -> Any:
+    """With the summed axes put back, of length one."""
+    if axis is None:
+        return sums[..., None, None]
+    return sums[..., None] if axis else sums[..., None, :]
+
+
+@dataclass(frozen=True)
+class Sum(Operator):
+    name, operands = "sum", ("values",)
+    axis: int | None
+
+    def result(self, matrix: Outline, *operands: Spec) -> Spec:
+        _require_values(matrix, operands[0])
+        shape, dtype = (
+            () if self.axis is None else (matrix.shape[1 - self.axis],),
+            operands[0].dtype,
+        )
+        return Spec(shape, widest_like(dtype) if is_whole(dtype) else dtype)
+
+    def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
+        subject.keep_columns(self.axis)
+        sums = reductions.reduced(np.add, subject.holding(operands[0]).csr, self.axis)
+        kernels.store(call, out, sums if out.ndim else call.backend.window(sums, (), ()))
+
+    def transpose(self, tools: Tools, index: int, shape: Sizes, g: Any, *operands: Any) -> Any:
+        return tools.apply(Multiply(), tools.ones(shape[-1], g), _along(g, self.axis))
+
+
+@dataclass(frozen=True)
+class Multiply(Operator):
+    """Each value times the element in its place of a dense matrix, which may broadcast."""
+
+    name, operands = "multiply", ("values", "other")
+
+    @property
+    def ranks(self) -> Sizes:
+        return 1, 2
+
+    def result(self, matrix: Outline, *operands: Spec) -> Spec:
+        values, other = operands
+        _require_values(matrix, values)
+        return Spec((matrix.nnz,), pair_types("multiply", values.dtype, other.dtype).result)
+
+    def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
+        values, other = operands
+        kernels.store(call, out, elementwise.multiply(subject.holding(values), other).csr.data)
+
+    def transpose(self, tools: Tools, index: int, shape: Sizes, g: Any, *operands: Any) -> Any:
+        values, other = operands
+        if index == 0:
+            return tools.apply(self, g, other)
+        if shape[-2] != 1 and shape[-1] != 1:
+            raise TypeError("multiply has a gradient for a row or a column, not a dense matrix")
+        axis = 1 if shape[-2] != 1 else 0 if shape[-1] != 1 else None
+        return _along(tools.apply(Sum(axis), g * values), axis)
+
+
+@dataclass(frozen=True)
+class Softmax(Operator):
+    name, operands, is_linear = "softmax", ("values",), False
+    axis: int
+
+    def result(self, matrix: Outline, *operands: Spec) -> Spec:
+        _require_values(matrix, operands[0])
+        softmax.require_real(operands[0].dtype)
+        return Spec((matrix.nnz,), floating(types_for(operands[0].dtype)).result)
+
+    def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
+        subject.keep_columns(self.axis)
+        kernels.store(call, out, softmax.softmax(subject.holding(operands[0]), self.axis).csr.data)
+
+    def derivative(self, tools: Tools, result: Any, tangent: Any) -> Any:
+        weighted = result * tangent
+        sums = _along(tools.apply(Sum(self.axis), weighted), self.axis)
+        return weighted - tools.apply(Multiply(), result, sums)
+
+
+OPERATORS = (Product, WeightedProduct, Sample, Values, Reorder, Sum, Multiply, Softmax)

@@ -1,0 +1,277 @@
+"""Our operators in PyTorch: as custom operators for graphs, and as functions for eager calls.
+
+A custom operator finds its matrix by a key: a small tensor on the host, see `_ops/keys.py`.
+"""
+
+from __future__ import annotations
+
+import array
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from .._core.devices import CPU, gpu
+from .._core.dtypes import NumpyType, require_storable
+from .._core.interface import Shape
+from .._interop.registry import torch_adapter
+from .._interop.torch_arrays import has_tangent, is_traced, is_tracing, numpy_type, torch_type
+from .._ops import keys
+from .._ops.call import Call
+from .._ops.outputs import output_for
+from . import rules
+from .kernels import Outline, Subject
+from .operators import OPERATORS, Operator, Spec, Tools, Values
+
+_Function: Any = torch.autograd.Function
+
+
+class Keyed(NamedTuple):
+    """A matrix as a custom operator's first arguments."""
+
+    key: Any
+    shape: Shape
+    nnz: int
+    dtype: Any
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(tuple(self.shape), self.nnz, _element_type(self.dtype, "the matrix"))  # type: ignore[arg-type]
+
+
+class _Key(array.array):  # type: ignore[type-arg]
+    """The memory of a key's tensor, through which that keeps `subject` alive."""
+
+    subject: Subject | None
+
+
+def _element_type(dtype: Any, name: str) -> NumpyType:
+    return require_storable(numpy_type(dtype), name)
+
+
+def as_key(numbers: keys.Numbers, subject: Subject | None = None) -> Any:
+    memory = _Key("q", numbers)
+    memory.subject = subject
+    # Unlike other ways to make a tensor, this gives a plain one under any transform.
+    return torch.frombuffer(memory, dtype=torch.int64)
+
+
+def _key_owning(subject: Subject) -> Any:
+    subject.take_number()
+    return as_key(subject.numbers, subject)
+
+
+def owner_of(key: Any) -> Any:
+    owner = keys.find(key.tolist()[0])
+    if owner is None:
+        raise ValueError("this graph's SparseMatrix is closed, or belongs to another process")
+    return owner
+
+
+def _subject_of(key: Any) -> Subject:
+    owner = owner_of(key)
+    return owner if isinstance(owner, Subject) else Subject.of(owner, keys.find(key.tolist()[1]))
+
+
+@torch.library.custom_op("cusparse_py::pin", mutates_args=(), schema="(Tensor key) -> Tensor")  # type: ignore[untyped-decorator]
+def pin(key: Any) -> Any:
+    """A key for a backward pass: it keeps the matrix alive, and notices set_values."""
+    return _key_owning(_subject_of(key).pinned())
+
+
+pin.register_fake(torch.empty_like)
+
+
+def _spec(tensor: Any, name: str) -> Spec:
+    return Spec(tuple(tensor.shape), _element_type(tensor.dtype, name))
+
+
+def _result_of(operator: Operator, matrix: Outline, tensors: Sequence[Any]) -> Spec:
+    return rules.result_of(operator, matrix, list(map(_spec, tensors, operator.operands)))
+
+
+def _gpu_for(operator: Operator, tensors: Sequence[Any]) -> int:
+    """Where the result goes; -1 is the host."""
+    if isinstance(operator, Values):
+        return operator.gpu
+    index: int = tensors[-1].device.index if tensors[-1].is_cuda else -1
+    return index
+
+
+def _compute(operator: Operator, subject: Subject, tensors: Sequence[Any]) -> Any:
+    """With gradients off."""
+    call = Call(operator.name, subject.pattern.device, stream=subject.stream)
+    operands = list(map(call.take, tensors, operator.operands))
+    specs = [Spec(operand.shape, operand.dtype) for operand in operands]
+    shape, dtype = rules.result_of(operator, subject.outline, specs)
+    index = _gpu_for(operator, tensors)
+    with call:
+        output = output_for(call, torch_adapter(), CPU if index < 0 else gpu(index), shape, dtype)
+        rules.run(call, operator, subject, output.array, list(map(call.load, operands)))
+        return output.finish()
+
+
+def _tools(matrix: Subject | Keyed) -> Tools:
+    return Tools(lambda operator, *tensors: apply(operator, matrix, *tensors), _ones, torch.movedim)
+
+
+def _ones(length: int, like: Any) -> Any:
+    return torch.ones(length, dtype=like.dtype, device=like.device)
+
+
+def _remember(
+    context: Any, operator: Operator, matrix: Subject | Keyed, tensors: Sequence[Any], result: Any
+) -> None:
+    context.operator, context.matrix = operator, matrix
+    context.kinds = [(tuple(t.shape), t.dtype, t.device) for t in tensors]
+    # A linear operator's gradient in one operand needs only the other.
+    known = [result] if not operator.is_linear else tensors if len(tensors) > 1 else [None]
+    context.save_for_backward(*known)
+
+
+def _gradients(context: Any, gradient: Any, wanted: Sequence[bool]) -> list[Any]:
+    """PyTorch's is the conjugate transpose."""
+    operator, tools, known = context.operator, _tools(context.matrix), context.saved_tensors
+    gradients = [None] * len(context.kinds)
+    for index, (shape, dtype, device) in enumerate(context.kinds):
+        if wanted[index]:
+            spec = Spec(shape, numpy_type(dtype))  # type: ignore[arg-type]
+            back = rules.pull_back(tools, operator, index, spec, gradient.conj(), known)
+            gradients[index] = back.conj().to(device, dtype)
+    return gradients
+
+
+def _mapped(
+    operator: Operator, matrix: Subject | Keyed, tensors: Sequence[Any], axes: Sequence[int | None]
+) -> tuple[Any, int]:
+    return apply(operator, matrix, *rules.stacked(_tools(matrix), operator, tensors, axes)), 0
+
+
+class _Eager(_Function):  # type: ignore[misc]
+    """For ordinary tensors. It skips the dispatcher, which costs more than a small product."""
+
+    @staticmethod
+    def forward(context: Any, operator: Operator, subject: Subject, *tensors: Any) -> Any:
+        result = _compute(operator, subject, tensors)
+        _remember(context, operator, subject.pinned(), tensors, result)
+        return result
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> tuple[Any, ...]:
+        return None, None, *_gradients(context, gradient, context.needs_input_grad[2:])
+
+
+class _Transformed(_Function):  # type: ignore[misc]
+    """For torch.func and forward mode, which a custom operator's own gradient does not serve."""
+
+    @staticmethod
+    def forward(operator: Operator, matrix: Subject | Keyed, *tensors: Any) -> Any:
+        return _dispatch(operator, matrix, [tensor.detach() for tensor in tensors])
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        operator, matrix, *tensors = inputs
+        _remember(context, operator, matrix, tensors, output)
+        context.save_for_forward(output, *tensors)
+        context.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> tuple[Any, ...]:
+        wanted = [gradient is not None and need for need in context.needs_input_grad[2:]]
+        return None, None, *_gradients(context, gradient, wanted)
+
+    @staticmethod
+    def jvp(context: Any, _operator: None, _matrix: None, *tangents: Any) -> Any:
+        result, *tensors = context.saved_tensors
+        tools = _tools(context.matrix)
+        return rules.push_forward(tools, context.operator, tensors, result, tangents)
+
+    @staticmethod
+    def vmap(
+        _: Any, axes: tuple[Any, ...], operator: Operator, matrix: Subject | Keyed, *tensors: Any
+    ) -> tuple[Any, int]:
+        return _mapped(operator, matrix, tensors, axes[2:])
+
+
+_SCHEMA_TYPES = {"bool": "bool", "int": "int", "int | None": "int?", "complex": "Scalar"}
+
+
+def _register(kind: Any) -> Any:
+    fields, count = dataclasses.fields(kind), len(kind.operands)
+    signature = [
+        "Tensor key, SymInt[2] shape, SymInt nnz, ScalarType dtype",
+        *(f"Tensor {name}" for name in kind.operands),
+        *(f"{_SCHEMA_TYPES[str(field.type)]} {field.name}" for field in fields),
+    ]
+    first = len(Keyed._fields)
+    operands = slice(first, first + count)
+
+    def parts(arguments: Sequence[Any]) -> tuple[Operator, Keyed, Sequence[Any]]:
+        return kind(*arguments[operands.stop :]), Keyed(*arguments[:first]), arguments[operands]
+
+    def compute(*arguments: Any) -> Any:
+        operator, matrix, tensors = parts(arguments)
+        with torch.no_grad():
+            return _compute(operator, _subject_of(matrix.key), tensors)
+
+    def describe(*arguments: Any) -> Any:
+        operator, matrix, tensors = parts(arguments)
+        shape, dtype = _result_of(operator, matrix.outline, tensors)
+        index = _gpu_for(operator, tensors)
+        device = torch.device("cpu") if index < 0 else torch.device("cuda", index)
+        return torch.empty(shape, dtype=torch_type(dtype), device=device)
+
+    def remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        _remember(ctx, *parts(inputs), output)
+
+    def backward(context: Any, gradient: Any) -> tuple[Any, ...]:
+        gradients = _gradients(context, gradient, context.needs_input_grad[operands])
+        return (*[None] * first, *gradients, *[None] * len(fields))
+
+    def mapped(_: Any, axes: Sequence[int | None], *arguments: Any) -> tuple[Any, int]:
+        return _mapped(*parts(arguments), axes[operands])
+
+    custom = torch.library.custom_op(
+        f"cusparse_py::{kind.name}",
+        compute,
+        mutates_args=(),
+        schema=f"({', '.join(signature)}) -> Tensor",
+        tags=(torch.Tag.cudagraph_unsafe,),
+    )
+    custom.register_fake(describe)
+    if count:
+        custom.register_autograd(backward, setup_context=remember)
+        custom.register_vmap(mapped)
+    return custom
+
+
+_CUSTOM = {kind: _register(kind) for kind in OPERATORS}
+
+
+def keyed(subject: Subject) -> Keyed:
+    if torch.jit.is_tracing():
+        # It works out once whatever does not depend on its inputs, and so would miss set_values.
+        raise TypeError("torch.jit.trace cannot take a SparseMatrix; use torch.compile or export")
+    if subject.stream is not None:
+        raise TypeError("a traced call runs on PyTorch's current stream; leave stream= out")
+    shape, nnz, dtype = subject.outline
+    return Keyed(_key_owning(subject), shape, nnz, torch_type(dtype))
+
+
+def _dispatch(operator: Operator, matrix: Subject | Keyed, tensors: Sequence[Any]) -> Any:
+    if isinstance(matrix, Subject):
+        if not (any(map(is_traced, tensors)) if tensors else is_tracing()):
+            return _compute(operator, matrix, tensors)
+        matrix = keyed(matrix)
+    return _CUSTOM[type(operator)](*matrix, *tensors, *vars(operator).values())
+
+
+def apply(operator: Operator, matrix: Subject | Keyed, *tensors: Any) -> Any:
+    if torch._C._are_functorch_transforms_active() or any(map(has_tangent, tensors)):
+        matrix = matrix.pinned() if isinstance(matrix, Subject) else matrix
+        return _Transformed.apply(operator, matrix, *tensors)
+    is_recorded = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    if is_recorded and isinstance(matrix, Subject) and not any(map(is_traced, tensors)):
+        return _Eager.apply(operator, matrix, *tensors)
+    return _dispatch(operator, matrix, tensors)

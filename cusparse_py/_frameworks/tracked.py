@@ -1,0 +1,65 @@
+"""A matrix whose values are a framework's array."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, NamedTuple
+
+from .._core.csr import Csr, Pattern, copy_of
+from .._core.dtypes import NumpyType
+from .._interop.registry import recorder_of
+from .._ops.call import Call
+from .._ops.view import Storage, View
+
+
+class Source(NamedTuple):
+    """The caller's tensor that values were copied from, and its count of changes until then."""
+
+    array: Any
+    version: int
+
+
+class TrackedStorage(Storage):
+    """Operators need only `tracked` and the pattern. The rest of a Storage is made on demand."""
+
+    def __init__(
+        self, parent: Storage, values: Any, dtype: NumpyType, source: Source | None = None
+    ) -> None:
+        self.device, self.shape, self.nnz = parent.device, parent.shape, parent.nnz
+        self.dtype, self.tracked, self.source = dtype, values, source
+        self.is_foreign = self.one_off = False
+        self.base, self.pattern = structure_of(parent)
+        # Another matrix on this pattern, whose key this one uses if it has none of its own.
+        self.lender: Storage | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "csr" in vars(self):
+            raise AttributeError(name)
+        self._settle()
+        return getattr(self, name)
+
+    def _settle(self) -> None:
+        values = self.tracked
+        has_gradient = getattr(values, "requires_grad", False)
+        call = Call("with_values", self.device)
+        operand = call.take(values.detach() if has_gradient else values, "the matrix")
+        with call:
+            data = copy_of(call.backend, call.load(operand), self.dtype)
+        settled = vars(Storage(Csr(self.pattern.owned(), data), self.base.assembly))
+        if has_gradient or recorder_of(values):
+            settled["tracked"] = values
+        # In one step, since other threads may be looking.
+        vars(self).update(settled)
+        self.take_number()
+
+    def close(self) -> None:
+        vars(self).setdefault("dependents", weakref.WeakSet())
+        super().close()
+        vars(self).update(base=None, pattern=None, source=None, lender=None)
+
+
+def structure_of(storage: Storage) -> tuple[Storage, Pattern]:
+    """The plain matrix that keeps what is worked out about the pattern, and the pattern."""
+    if isinstance(storage, TrackedStorage) and storage.tracked is not None:
+        return storage.base, storage.pattern
+    return storage, View(storage).csr.pattern

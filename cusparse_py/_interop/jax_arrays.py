@@ -1,0 +1,67 @@
+"""JAX's dense arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
+
+from .._core.arrays import GpuArray
+from .._core.devices import CPU, Backend, Device
+from .._core.dtypes import NumpyType
+from .._core.interface import Array, StreamRef
+from .adapter import DIFFERENTIABLE, Adapter
+from .protocols import DLPackAdapter
+
+with jax.core.eval_context():
+    _NO_TRACE = get_opaque_trace_state()
+
+
+def is_tracing() -> bool:
+    return bool(get_opaque_trace_state() != _NO_TRACE)
+
+
+class JaxAdapter(DLPackAdapter):
+    is_mutable = False
+
+    def backend(self, array: Any) -> Backend:
+        return Backend.XLA
+
+    def recorder(self, array: Any) -> str | None:
+        # A product with a constant too, or it would be worked out once and miss set_values.
+        return "jax" if isinstance(array, jax.core.Tracer) or is_tracing() else None
+
+    def _jax_device(self, array: Any) -> Any:
+        if isinstance(array, jax.core.Tracer):
+            raise TypeError(
+                "this operation has no gradient, and cannot run inside jax.jit, jax.grad or "
+                f"jax.vmap. {DIFFERENTIABLE}"
+            )
+        if len(array.devices()) != 1:
+            raise ValueError("this JAX array is spread over several devices; jax.device_put it")
+        return next(iter(array.devices()))
+
+    def device(self, array: Any) -> Device:
+        return CPU if self._jax_device(array).platform == "cpu" else super().device(array)
+
+    def view(self, array: Any, argument: str, stream: StreamRef | None) -> Array:
+        if self.device(array) == CPU:
+            return Adapter.view(self, np.asarray(array), argument, stream)
+        return super().view(array, argument, stream)
+
+    def require_output(self, array: Any, argument: str) -> None:
+        raise TypeError(
+            f"{argument} is a JAX array, which cannot be changed in place; "
+            f"leave {argument} out and use the result"
+        )
+
+    def holdable(self, dtype: NumpyType) -> NumpyType:
+        narrowed: NumpyType = jax.dtypes.canonicalize_dtype(dtype)
+        return narrowed
+
+    def wrap(self, array: Array, like: Any) -> Any:
+        if isinstance(array, GpuArray):
+            return jax.dlpack.from_dlpack(array)
+        return jax.device_put(array, None if like is None else self._jax_device(like))

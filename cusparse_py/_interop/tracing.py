@@ -1,0 +1,25 @@
+"""Whether PyTorch or JAX is recording what is done. Imports neither."""
+
+from __future__ import annotations
+
+import sys
+
+
+def is_compiling() -> bool:
+    """Whether torch.compile is reading this code. Ask first, since it cannot read the rest."""
+    ask = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", None)
+    return ask is not None and bool(ask())
+
+
+def is_building_graph() -> bool:
+    """Whether a framework is recording a graph that it will run later, with no array to say so."""
+    if hasattr(sys.modules.get("torch"), "compiler"):
+        from . import torch_arrays
+
+        if torch_arrays.is_tracing():
+            return True
+    if hasattr(sys.modules.get("jax"), "jit"):
+        from . import jax_arrays
+
+        return jax_arrays.is_tracing()
+    return False
