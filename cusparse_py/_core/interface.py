@@ -17,6 +17,7 @@ from .terms import TriangleProducts
 
 if TYPE_CHECKING:
     from .csr import Csr, Pattern
+    from .mailbox import Mailbox
     from .steps import Steps
 
 # An ndarray for the CPU backend and a GpuArray for the CUDA backend.
@@ -127,6 +128,9 @@ class DeviceBackend(Arithmetic, Selection, TriangleProducts, Protocol):
         """target[i] = source[order[i]], or zero where order[i] is negative."""
 
     def sum_runs(self, target: Array, source: Array, order: Array, starts: Array) -> None: ...
+    def add_at(self, target: Array, source: Array, positions: Array) -> None:
+        """target[positions[i]] += source[i], for distinct positions and one main type."""
+
     def scale_at(self, values: Array, positions: Array, factor: complex) -> None: ...
     def divide(self, values: Array, divisor: float) -> None: ...
     def are_equal(self, first: Array, second: Array) -> bool:
@@ -166,6 +170,9 @@ class DeviceBackend(Arithmetic, Selection, TriangleProducts, Protocol):
     def add(self, a: Csr, b: Csr, sign: int) -> Csr: ...
     def plan_substitution(self, matrix: Csr, lower: bool, unit_diagonal: bool) -> Substitution: ...
     def plan_factorization(self, matrix: Csr, cholesky: bool, policy: Policy) -> Factorizer: ...
+    def plan_mailbox(self, sent: int, received: int, dtype: NumpyType, direct: bool) -> Mailbox:
+        """With `direct`, the network can reach a GPU's memory."""
+
     def plan_steps(self, size: int, dtype: NumpyType, slots: int) -> Steps: ...
     def solve_tridiagonal(
         self, lower: Array, diagonal: Array, upper: Array, b: Array, batch: int

@@ -21,6 +21,7 @@ from .dense import (
     to_host,
     window,
 )
+from .mailbox import add_at, plan_mailbox
 from .one_off import add_triangle_product
 from .products import plan_spmm, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
@@ -41,6 +42,7 @@ from .tuning import plan_spmv
 __all__ = [
     "activate",
     "add",
+    "add_at",
     "add_triangle_product",
     "apply",
     "apply_at",
@@ -62,6 +64,7 @@ __all__ = [
     "multiply_entries",
     "overlaps",
     "plan_factorization",
+    "plan_mailbox",
     "plan_spmm",
     "plan_spmv",
     "plan_steps",

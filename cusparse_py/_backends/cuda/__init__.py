@@ -21,6 +21,7 @@ from .dense import (
 )
 from .device.work import activate, synchronize
 from .factors import plan_factorization
+from .mailbox import add_at, plan_mailbox
 from .one_off import add_triangle_product, plan_borrowed
 from .planning import plan_spmv, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
@@ -43,6 +44,7 @@ from .tridiagonal import solve_tridiagonal
 __all__ = [
     "activate",
     "add",
+    "add_at",
     "add_triangle_product",
     "apply",
     "apply_at",
@@ -65,6 +67,7 @@ __all__ = [
     "overlaps",
     "plan_borrowed",
     "plan_factorization",
+    "plan_mailbox",
     "plan_spmm",
     "plan_spmv",
     "plan_steps",

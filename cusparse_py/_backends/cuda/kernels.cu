@@ -63,6 +63,13 @@ KERNEL scale_at(i64 count, Address values, i64 type, Address positions, i64 inde
     }
 }
 
+KERNEL add_at(i64 count, Address target, i64 type, Address source, Address positions, i64 index_type) {
+    FOR_EACH(i, count) {
+        i64 at = load_index(positions, index_type, i);
+        store(target, type, at, add(load(target, type, at), load(source, type, i)));
+    }
+}
+
 KERNEL divide(i64 count, Address values, i64 type, double divisor) {
     FOR_EACH(i, count) {
         Value value = load(values, type, i);

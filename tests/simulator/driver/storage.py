@@ -11,7 +11,7 @@ from ..errors import Refusal, require
 from ..memory import POISON, Allocation, heap
 from ..objects import Table
 from ..settings import settings
-from . import capture, streams
+from . import capture, pinned, streams
 from .devices import TOTAL_MEMORY, current_context, primary_context
 from .enums import AllocationType, LocationType, MemoryType, PointerAttribute, PoolAttribute, Result
 
@@ -194,6 +194,8 @@ def cuMemcpyHtoDAsync(destination, source, size, stream_handle):
     if size:
         target = task.write(destination, size, np.uint8, "the destination", any_device=True)
         target[:] = host.buffer(source, size)
+        if pinned.holds(source, size):
+            pinned.read_later(source, size, task.stream)
 
 
 @entry
@@ -202,8 +204,11 @@ def cuMemcpyDtoHAsync(destination, source, size, stream_handle):
     task = streams.begin_uncapturable(_transfer_stream(stream_handle))
     if size:
         contents = task.read(source, size, np.uint8, "the source", any_device=True)
-        host.buffer(destination, size)[:] = contents
-        task.stream.synchronize()
+        if pinned.holds(destination, size):
+            pinned.write_later(destination, contents, task.stream)
+        else:
+            host.buffer(destination, size)[:] = contents
+            task.stream.synchronize()
 
 
 @entry

@@ -1,0 +1,30 @@
+"""Values on their way between processes, which the network reads and writes in place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._core.dtypes import NumpyType
+
+
+class HostMailbox:
+    def __init__(self, sent: int, received: int, dtype: NumpyType) -> None:
+        self.outbox, self.inbox = np.empty(sent, dtype), np.empty(received, dtype)
+        self.addresses = (self.outbox.ctypes.data, self.inbox.ctypes.data)
+
+    def post(self) -> None:
+        """The host has nothing to copy, and nothing to wait for."""
+
+    wait = deliver = post
+
+
+def plan_mailbox(sent: int, received: int, dtype: NumpyType, direct: bool) -> HostMailbox:
+    return HostMailbox(sent, received, dtype)
+
+
+def add_at(target: NDArray[Any], source: NDArray[Any], positions: NDArray[Any]) -> None:
+    with np.errstate(all="ignore"):
+        np.add.at(target, positions, source)

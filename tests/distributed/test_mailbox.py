@@ -1,0 +1,34 @@
+"""The way of a halo through pinned memory, with this process as the network."""
+
+import ctypes
+
+import numpy as np
+
+from cusparse_py._backends.registry import backend_for
+from cusparse_py._core.devices import Device
+
+VALUES = np.array([1.0, 2.0, 3.0])
+
+
+def added_to_ones(name="cuda:0", waits=True):
+    """Sends VALUES to itself, and adds them to the last, first and second of four ones."""
+    backend = backend_for(Device(name))
+    with backend.activate(Device(name)):
+        mailbox, total = backend.plan_mailbox(3, 3, VALUES.dtype, False), np.ones(4)
+        total, positions = backend.from_host(total), backend.from_host(np.array([3, 0, 1]))
+        backend.assign(mailbox.outbox, backend.from_host(VALUES))
+        mailbox.post()
+        if waits:
+            mailbox.wait()
+        ctypes.memmove(*mailbox.addresses[::-1], VALUES.nbytes)
+        mailbox.deliver()
+        backend.add_at(total, mailbox.inbox, positions)
+        return backend.to_host(total)
+
+
+def test_values_arrive(device):
+    assert added_to_ones(str(device)).tolist() == [3, 4, 1, 2]
+
+
+def test_the_simulator_notices_a_missing_wait(sim):
+    assert added_to_ones(waits=False).tolist() != [3, 4, 1, 2]
