@@ -43,7 +43,7 @@ class _GmresOptions(_Options, total=False):
 def _operator(source: Any, name: str, device: Device = CPU) -> operators.Operator:
     """Another library's host matrix is copied to `device`."""
     if isinstance(source, operators.Partitioned):
-        return source.local_operator()
+        return operators.local_operator(source)
     if isinstance(source, SpMVPlan):
         return operators.MatrixOperator(*parts_of(source))
     if isinstance(source, Solver):

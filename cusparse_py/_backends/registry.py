@@ -30,6 +30,14 @@ def require_gpu(index: int) -> None:
     context_of(index)
 
 
+def count_gpus() -> int:
+    """Without starting any of them."""
+    require_driver()
+    from .cuda.device.context import gpu_count
+
+    return gpu_count()
+
+
 @public
 def cuda_available() -> bool:
     """Whether the driver, a GPU and NVIDIA's libraries are all usable. It never raises."""

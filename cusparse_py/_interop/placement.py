@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from .._backends.registry import require_gpu
@@ -106,11 +107,11 @@ def warn_of_fallback(error: CudaUnavailableError) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=frames)
 
 
-def best_device() -> Device:
+def best_device(choose_gpu: Callable[[], int] | None = None) -> Device:
     if os.getpid() in _without_gpu:
         return CPU
     try:
-        index = current_gpu()
+        index = (choose_gpu or current_gpu)()
         require_gpu(index)
     except NoGpuError:
         _without_gpu.add(os.getpid())

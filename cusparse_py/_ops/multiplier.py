@@ -91,11 +91,15 @@ class Multiplier(Numbered):
             self._recent = product
         return product
 
-    def for_loop(self, dtype: NumpyType) -> Callable[[Array, Array, complex, complex], None]:
-        """`Product.run` for ready vectors of a main type that holds A's. Needs an active call."""
-        if self._matrix.nnz:
-            return self._vector_product(dtype, Types(dtype, dtype)).run
-        return lambda x, y, alpha, beta: self._matrix.backend.assign(y, y, 0, beta)
+    def for_loop(
+        self, dtype: NumpyType, dimensions: int = 1
+    ) -> Callable[[Array, Array, complex, complex], None]:
+        """`Product.run` for operands of a main type that holds A's. Needs an active call."""
+        if not self._matrix.nnz:
+            return lambda x, y, alpha, beta: self._matrix.backend.assign(y, y, 0, beta)
+        if dimensions == 2:
+            return self._matrix_product(dtype).run
+        return self._vector_product(dtype, Types(dtype, dtype)).run
 
     def _matrix_product(self, dtype: NumpyType) -> Product:
         if dtype not in self._matrix_products:

@@ -9,6 +9,8 @@ from cusparse_py._interop import placement
 from tests.support import ROOT, run_code
 
 BINDINGS = ROOT / "docs" / "bindings.md"
+# tests/distributed runs this one, under mpiexec.
+DISTRIBUTED = ROOT / "docs" / "distributed.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -40,7 +42,9 @@ def test_the_spmv_through_the_bindings(cuda, capsys):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks_of(page) and page != BINDINGS], ids=lambda p: p.name
+    "page",
+    [page for page in PAGES if blocks_of(page) and page not in (BINDINGS, DISTRIBUTED)],
+    ids=lambda p: p.name,
 )
 def test_examples(page, has_frameworks, device, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(placement, "best_device", lambda: device)

@@ -49,8 +49,12 @@ class Partitioned:
 
     __slots__ = ()
 
-    def local_operator(self) -> Operator:
+    def _local_operator(self) -> Operator:
         raise NotImplementedError
+
+
+def local_operator(matrix: Partitioned) -> Operator:
+    return matrix._local_operator()
 
 
 class MatrixOperator(Operator):

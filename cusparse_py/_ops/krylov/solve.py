@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import operator
 from collections.abc import Callable
@@ -35,6 +34,7 @@ class Settings(NamedTuple):
     atol: Any
     maxiter: Any
     restart: Any = None
+    has_preconditioner: bool = False
 
 
 class Callback(NamedTuple):
@@ -81,6 +81,8 @@ class _Operands:
                 other = "A" if A.device else "b"
                 raise ValueError(f"M is on {M.device}, but {other} is on {device}; make M there")
             device = M.device or device
+        if M is not None and A.team.is_alone and not M.team.is_alone:
+            raise TypeError("M is a DistributedMatrix, so A must be one too")
         self.call = call = Call(method, device, A.dtype, A.stream)
         self.b, self.x0 = call.take(b, "b"), None if x0 is None else call.take(x0, "x0")
         size = (A.shape or self.b.shape or (1,))[0]
@@ -126,12 +128,12 @@ def solve(
     with team.agreeing():
         settings = _checked(settings, callback)
         given = _Operands(settings.method, A, make_m, b, x0)
+    settings = settings._replace(has_preconditioner=given.M is not None)
     settings, dtype = _agreed(team.collect((settings, given.dtype, given.b.shape[0])))
     recurrence = _RECURRENCES.get(settings.method)
     slots = recurrences.SLOTS if recurrence else gmres.slots_for(settings.restart)
-    with contextlib.ExitStack() as scope:
+    with given.call as call:
         with team.agreeing():
-            call = scope.enter_context(given.call)
             system = System(call, A, given.M, given.b, given.x0, dtype, slots)
             method = recurrence(system) if recurrence else gmres.Gmres(system, settings.restart)
         info = _run(method, system, settings, callback, call, given.b)

@@ -1,0 +1,13 @@
+"""A sparse matrix whose rows are shared among MPI ranks, for several GPUs or machines."""
+
+try:
+    from mpi4py import MPI as _MPI  # noqa: F401
+except (ImportError, RuntimeError) as _error:  # mpi4py raises the second if it finds no MPI.
+    raise ImportError(
+        "cusparse_py.distributed needs mpi4py and an MPI library. Install 'cusparse-py[mpi]', "
+        f"and the package 'mpich' too if the machine has no MPI ({str(_error).splitlines()[0]})"
+    ) from _error
+
+from ._matrix import DistributedMatrix
+
+__all__ = ["DistributedMatrix"]

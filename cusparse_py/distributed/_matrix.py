@@ -1,0 +1,286 @@
+"""The public matrix."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+import scipy.sparse
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from .._api.annotations import Dense, Host, Same
+from .._api.matrix import SparseMatrix, as_view, wrap
+from .._backends.registry import count_gpus
+from .._core.arrays import is_packed
+from .._core.closeable import Closeable
+from .._core.csr import copy_of
+from .._core.devices import CPU, Device
+from .._core.dtypes import NumpyType
+from .._core.interface import Form
+from .._core.promotion import common_type
+from .._interop.placement import best_device, place
+from .._ops import construct, export
+from .._ops.call import Call, Operand
+from .._ops.krylov.operators import Apply, Operator, Partitioned, as_vector
+from .._ops.outputs import new_output
+from .._ops.products import multiplier_of
+from .._ops.triangular import compute_type
+from .._ops.view import ADJOINT, PLAIN, TRANSPOSE
+from ._blocks import Blocks
+from ._exchange import find_neighbours
+from ._partition import balanced_shares, column_bounds, split
+from ._ranks import Ranks
+
+
+class _Layout(NamedTuple):
+    shape: tuple[int, int]
+    nnz: int
+    # This rank's rows, and its columns.
+    owned: tuple[slice, slice]
+
+
+def _on_host(source: Any) -> Any:
+    """As SciPy's canonical CSR."""
+    is_ours = isinstance(source, SparseMatrix)
+    view = as_view(source) if is_ours else construct.build(source, copy=False)
+    return export.to_scipy(view, "csr")
+
+
+def _assemble(ranks: Ranks, source: Any, device: object) -> tuple[_Layout, Blocks]:
+    turn = ranks.rank_on_machine()
+    with ranks.agreeing():
+        rows = _on_host(source)
+        is_automatic = device is None or (isinstance(device, str) and device == "auto")
+        target = best_device(lambda: turn % count_gpus()) if is_automatic else place(device, CPU)
+    columns = ranks.common(int(rows.shape[1]), "the number of columns of local_rows")
+    heights, counts, types = zip(*ranks.collect((rows.shape[0], rows.nnz, rows.dtype)), strict=True)
+    # The type of an empty matrix is often an accident.
+    dtype = compute_type(
+        functools.reduce(common_type, list(itertools.compress(types, counts)) or types)
+    )
+    row_bounds = [0, *itertools.accumulate(map(int, heights))]
+    bounds = column_bounds(row_bounds, columns)
+    own_rows, own_columns = (
+        slice(*each[ranks.rank : ranks.rank + 2]) for each in (row_bounds, bounds)
+    )
+    with ranks.agreeing():
+        parts = split(
+            rows if rows.nnz else scipy.sparse.csr_array(rows.shape, dtype=dtype), own_columns
+        )
+    del rows
+    neighbours = find_neighbours(ranks, parts.ghosts, bounds)
+    with ranks.agreeing():
+        blocks = Blocks(ranks, parts, *neighbours, target, dtype)
+    return _Layout((row_bounds[-1], columns), int(sum(counts)), (own_rows, own_columns)), blocks
+
+
+class _LocalOperator(Operator):
+    def __init__(self, blocks: Blocks, form: Form) -> None:
+        self._blocks, self._form, self.team = blocks, form, blocks.ranks
+        self.shape, self.dtype, self.device = blocks.diagonal.shape, blocks.dtype, blocks.device
+
+    def bind(self, call: Call, dtype: NumpyType, b: Operand) -> Apply:
+        return self._blocks.bind(self._form, dtype, 1)
+
+
+class DistributedMatrix(Closeable, Partitioned):
+    """A sparse matrix of which each MPI rank holds consecutive rows.
+
+    All ranks must build it, multiply and solve with it together, and in the same order. Each
+    passes and gets only its own part of a vector.
+
+    Args:
+        local_rows: This rank's rows, with global column numbers, as anything that `SparseMatrix`
+            takes. They are copied. Ranks follow one another in order, and may have no rows.
+        comm: An intracommunicator of mpi4py's, by default `MPI.COMM_WORLD`.
+        device: With "auto", the ranks of a machine take its GPUs in turn, or else the CPU.
+
+    Raises:
+        TypeError, ValueError: Some rank's input is unusable. All ranks raise, and name that rank.
+    """
+
+    __module__ = "cusparse_py.distributed"
+    __slots__ = ("_form", "_is_base", "_layout", "_open")
+
+    # Makes NumPy's operators step aside, instead of building an array of objects.
+    __array_ufunc__ = None
+
+    def __init__(
+        self, local_rows: Any, *, comm: MPI.Intracomm | None = None, device: object = "auto"
+    ) -> None:
+        self._adopt(*_assemble(Ranks(comm), local_rows, device), PLAIN, is_base=True)
+
+    def _adopt(
+        self, layout: _Layout, blocks: Blocks, form: Form, is_base: bool
+    ) -> DistributedMatrix:
+        self._layout, self._form, self._is_base = layout, form, is_base
+        self._open: Blocks | None = blocks
+        return self
+
+    @classmethod
+    def scatter(
+        cls,
+        matrix: Any,
+        *,
+        root: int = 0,
+        comm: MPI.Intracomm | None = None,
+        device: object = "auto",
+    ) -> DistributedMatrix:
+        """Share out the matrix that the rank `root` has, so that all get about as many entries.
+
+        Other ranks pass None. The other arguments and the errors are the constructor's.
+        """
+        ranks, shares = Ranks(comm), None
+        root = ranks.checked_root(root)
+        with ranks.agreeing():
+            if ranks.rank == root:
+                shares = balanced_shares(_on_host(matrix), ranks.size)
+        arrays, shape = ranks.for_objects.scatter(shares, root)
+        parts = _assemble(ranks, scipy.sparse.csr_array(arrays, shape=shape), device)
+        return cls.__new__(cls)._adopt(*parts, PLAIN, is_base=True)
+
+    @property
+    def _blocks(self) -> Blocks:
+        if self._open is None or self._open.diagonal.storage.csr is None:
+            raise ValueError("this DistributedMatrix is closed")
+        return self._open
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of the whole matrix."""
+        return self._layout.shape[::-1] if self._form.transposed else self._layout.shape
+
+    @property
+    def nnz(self) -> int:
+        """The stored entries of all ranks."""
+        return self._layout.nnz
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The ranks' common type, where integers become float64 and half types float32."""
+        return self._blocks.dtype
+
+    @property
+    def device(self) -> Device:
+        """Where this rank's part is."""
+        return self._blocks.device
+
+    @property
+    def comm(self) -> MPI.Intracomm:
+        """The communicator that was given."""
+        return self._blocks.ranks.given
+
+    @property
+    def rows(self) -> slice:
+        """The part of y = A x that this rank owns."""
+        return self._layout.owned[self._form.transposed]
+
+    @property
+    def columns(self) -> slice:
+        """The part of x that this rank owns: `rows` if A is square, or else an even share."""
+        return self._layout.owned[not self._form.transposed]
+
+    @property
+    def diagonal_block(self) -> SparseMatrix:
+        """A view of A[rows, columns], from which to make a block-Jacobi preconditioner."""
+        return wrap(self._blocks.diagonal.then(self._form), is_base=False)
+
+    def _then(self, form: Form) -> DistributedMatrix:
+        view = DistributedMatrix.__new__(DistributedMatrix)
+        return view._adopt(self._layout, self._blocks, self._form.then(form), is_base=False)
+
+    @property
+    def T(self) -> DistributedMatrix:
+        """The transpose, as a view that shares this matrix's values."""
+        return self._then(TRANSPOSE)
+
+    @property
+    def H(self) -> DistributedMatrix:
+        """The conjugate transpose, as a view that shares this matrix's values."""
+        return self._then(ADJOINT)
+
+    @overload
+    def __matmul__(self, x: Same) -> Same: ...
+    @overload
+    def __matmul__(self, x: Host) -> NDArray[Any]: ...
+    @overload
+    def __matmul__(self, x: Dense) -> Any: ...
+    def __matmul__(self, x: Any) -> Any:
+        """(A x)[rows] from x[columns], a vector or a dense matrix. Errors are this rank's alone."""
+        blocks, rows, columns = self._blocks, self.rows, self.columns
+        call = Call("a distributed product", blocks.device, blocks.dtype)
+        source = call.take(x, "x")
+        more, because = source.shape[1:2], "this rank's part of the matrix"
+        source.require_shape((columns.stop - columns.start, *more), because=because)
+        dtype, width = common_type(blocks.dtype, source.dtype), more[0] if more else 1
+        with call:
+            output = new_output(call, (rows.stop - rows.start, *more), dtype, source)
+            x, y = call.load(source), output.array
+            if not (call.backend.is_ready(x, dtype) and is_packed(x, "C")):
+                x = copy_of(call.backend, x, dtype, "C")
+            if width == 1:
+                x, y = as_vector(x), as_vector(y)
+            if width:
+                blocks.bind(self._form, dtype, width)(x, y)
+            return output.finish()
+
+    def tune(self) -> DistributedMatrix:
+        """Have this rank keep the fastest layouts for `A @ x` and the solvers. Returns self."""
+        blocks = self._blocks
+        for block in (blocks.diagonal, blocks.halo):
+            multiplier_of(block.then(self._form)).prepare(None, None, tune=True)
+        return self
+
+    def set_values(self, values: Dense) -> None:
+        """Replace this rank's values, given in the order of its rows' canonical CSR.
+
+        It sends no messages, so other ranks need not call it.
+
+        Raises:
+            TypeError: The values are complex, and the matrix is not.
+            ValueError: Their number is wrong, or this is `A.T` or `A.H`.
+        """
+        if any(self._form):
+            raise ValueError("set the values of the matrix itself, which its transposes follow")
+        self._blocks.set_values(values)
+
+    def gather(self, y_local: Dense, *, root: int = 0) -> NDArray[Any] | None:
+        """The whole of y, from each rank's y[rows]: a NumPy array on `root`, and None elsewhere.
+
+        Raises:
+            TypeError, ValueError: Some rank's input is unusable. All ranks raise.
+        """
+        ranks, rows = self._blocks.ranks, self.rows
+        root = ranks.checked_root(root)
+        with ranks.agreeing():
+            operand = Operand(y_local, "y_local")
+            more, because = operand.shape[1:2], "this rank's part of the matrix"
+            operand.require_shape((rows.stop - rows.start, *more), because=because)
+            call = Call("gather", operand.device)
+            call.admit(operand)
+            with call:
+                part = call.backend.to_host(operand.array)
+        ranks.common(more, "the shape of a row of y_local")
+        parts = ranks.for_objects.gather(part, root)
+        return None if parts is None else np.concatenate(parts)
+
+    def _local_operator(self) -> Operator:
+        if self.shape[0] != self.shape[1]:
+            raise ValueError(f"a solver needs a square matrix, but the shape is {self.shape}")
+        return _LocalOperator(self._blocks, self._form)
+
+    def close(self) -> None:
+        """Free this rank's part, with its views. A view closes only itself."""
+        blocks, self._open = self._open, None
+        if blocks is not None and self._is_base:
+            blocks.close()
+
+    def __repr__(self) -> str:
+        if self._open is None or self._open.diagonal.storage.csr is None:
+            return "<DistributedMatrix, closed>"
+        (rows, columns), own = self.shape, self.rows
+        whole = f"{rows}x{columns}, {self.nnz} entries, {self.dtype}"
+        return f"<DistributedMatrix {whole}; rows {own.start}:{own.stop} on {self.device}>"

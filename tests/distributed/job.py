@@ -1,0 +1,277 @@
+"""Every check of DistributedMatrix, as one program for mpiexec, since ranks are slow to start.
+
+Arguments: cpu, simulator or gpu, and then the sizes of the communicators to check on.
+All ranks draw the same random numbers, so each knows the whole answer.
+"""
+
+import gc
+import itertools
+import os
+import runpy
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.sparse.linalg
+from mpi4py import MPI
+
+import cusparse_py as cs
+from cusparse_py._cli.samples import poisson
+from cusparse_py.distributed import DistributedMatrix, _exchange
+from tests import support as s
+
+PLACE, *SIZES = sys.argv[1:]
+SWITCH = "CUSPARSE_PY_CUDA_AWARE_MPI"
+
+
+def shared_out(comm, whole, cuts=None):
+    """Evenly, or at those rows."""
+    cuts = [whole.shape[0] * r // comm.size for r in range(1, comm.size)] if cuts is None else cuts
+    top, bottom = [0, *cuts, whole.shape[0]][comm.rank : comm.rank + 2]
+    A = DistributedMatrix(scipy.sparse.csr_array(whole)[top:bottom], comm=comm)
+    assert (A.rows, A.shape, A.comm) == (slice(top, bottom), whole.shape, comm)
+    return A
+
+
+def assert_products(A, dense, random, types=("d",), widths=((),)):
+    for op, dtype, width in itertools.product("NTC", types, widths):
+        form, whole = {"N": A, "T": A.T, "C": A.H}[op], s.under(op, dense)
+        x = s.random_dense(random, (whole.shape[1], *width), dtype)
+        local = x[form.columns].copy("F")
+        local = cs.to_device(local, A.device) if op != "T" else local
+        y = form @ local
+        assert type(y) is type(local)
+        s.assert_close(y, (whole @ x)[form.rows], np.result_type(A.dtype, dtype))
+
+
+def check_products(comm):
+    random = np.random.default_rng(comm.size)
+    for shape, dtype, density in (
+        ((11, 11), "d", 0.4),
+        ((7, 13), "D", 0.5),
+        ((9, 2), "f", 1),
+        ((12, 12), "F", 0.08),
+        ((5, 5), "d", 0),
+        ((0, 3), "d", 0),
+    ):
+        dense = s.random_dense(random, shape, dtype, density)
+        cuts = sorted(random.integers(0, shape[0] + 1, comm.size - 1).tolist())
+        with shared_out(comm, dense, cuts) as A:
+            assert (A.nnz, A.dtype) == (np.count_nonzero(dense), dtype)
+            assert (A.diagonal_block.toarray() == dense[A.rows, A.columns]).all()
+            assert_products(A, dense, random, [dtype], [(), (3,)])
+
+
+def check_types_widths_and_empty_ranks(comm):
+    random = np.random.default_rng(0)
+    dense = s.random_dense(random, (8, 8), "int32", 0.5)
+    A = shared_out(comm, dense, [0, 5, 5][: comm.size - 1])
+    assert A.dtype == "float64"
+    assert_products(A, dense, random, ["int8", "D"], [(0,), (1,), (2,)])
+    # One rank's complex rows make the whole matrix complex.
+    A = DistributedMatrix(np.full((1, comm.size), 1j if comm.rank == 0 else 1), comm=comm)
+    assert (A.T @ [1]).tolist() == [comm.size - 1 + 1j]
+
+
+def check_new_values(comm):
+    random, S = np.random.default_rng(0), poisson(4, 2)
+    A = shared_out(comm, S).tune()
+    assert_products(A, S.toarray(), random)
+    S.data = random.random(S.nnz)
+    A.set_values(cs.to_device(S[A.rows].data, A.device))
+    with pytest.raises(TypeError, match="imaginary"):
+        A.set_values(1j * S[A.rows].data)
+    with pytest.raises(ValueError, match="values has the shape"):
+        A.set_values([1])
+    with pytest.raises(ValueError, match="the matrix itself"):
+        A.T.set_values(S[A.rows].data)
+    assert_products(A, S.toarray(), random)
+
+
+def check_scatter_and_gather(comm):
+    root, dense = comm.size - 1, np.tril(np.ones((40, 40)))
+    A = DistributedMatrix.scatter(dense if comm.rank == root else None, root=root, comm=comm)
+    assert abs(dense[A.rows].sum() - A.nnz / comm.size) < 40
+    y = A.gather(A @ cs.to_device(np.ones((40, 2))[A.columns], A.device), root=root)
+    assert y is None if comm.rank != root else (y == dense @ np.ones((40, 2))).all()
+
+
+def check_solvers(comm):
+    random = np.random.default_rng(0)
+    for method, dtype, factor in (
+        ("cg", "d", cs.ic0),
+        ("cg", "D", cs.jacobi),
+        ("bicgstab", "d", None),
+        ("gmres", "D", cs.ilu0),
+    ):
+        dense = s.dominant(random, 12, dtype, 0.5, hermitian=method == "cg")
+        A, b = (
+            shared_out(comm, dense, [5, 5, 7][: comm.size - 1]),
+            s.random_dense(random, 12, dtype),
+        )
+        M, local = factor and factor(A.diagonal_block), cs.to_device(b[A.rows], A.device)
+        x, info = getattr(cs, method)(A, local, M=M, rtol=1e-7)
+        assert (info, type(x)) == (0, type(local))
+        np.testing.assert_allclose(s.host(x), np.linalg.solve(dense, b)[A.rows], atol=1e-7)
+        limits = {"maxiter": 1, "restart": 2} if method == "gmres" else {"maxiter": 2}
+        x, info = getattr(cs, method)(A.H, b[A.rows], rtol=0, **limits)
+        expected = getattr(scipy.sparse.linalg, method)(dense.conj().T, b, rtol=0, **limits)
+        assert info == expected[1]
+        np.testing.assert_allclose(x, expected[0][A.rows], atol=1e-13)
+    b[0] = np.nan
+    assert cs.cg(A, b[A.rows])[1] == -12
+
+
+def check_one_ranks_mistake_raises_on_all(comm):
+    last, A = comm.size - 1, shared_out(comm, np.ones((2 * comm.size,) * 2))
+    good, b = np.ones((1, 3)), np.ones(2)
+
+    def wrong(bad, otherwise):
+        return bad if comm.rank == last else otherwise
+
+    for error, words, action in (
+        (ValueError, "two dimensions", lambda: DistributedMatrix(wrong(b, good), comm=comm)),
+        (TypeError, "NoneType", lambda: DistributedMatrix.scatter(None, root=last, comm=comm)),
+        (
+            ValueError,
+            "unknown dev",
+            lambda: DistributedMatrix(good, comm=comm, device=wrong("x", None)),
+        ),
+        (ValueError, "b has the shape", lambda: cs.cg(A, wrong([1], b))),
+        (TypeError, "M must be", lambda: cs.gmres(A, b, M=wrong(1, None))),
+        (ValueError, "y_local has the shape", lambda: A.gather(wrong([1], b))),
+        (ValueError, "root must be", lambda: A.gather(b, root=wrong(-1, 0))),
+    ):
+        with pytest.raises(error, match=f"on rank {last}: .*{words}"):
+            action()
+    with pytest.raises(ValueError, match="square"):
+        cs.cg(shared_out(comm, np.ones((4, 5))), b)
+    with pytest.raises(TypeError, match="intracommunicator"):
+        DistributedMatrix(good, comm=MPI.COMM_NULL)
+    if last:
+        with pytest.raises(ValueError, match=f"columns .* 3 on rank 0, but 2 on rank {last}"):
+            DistributedMatrix(wrong(good[:, :2], good), comm=comm)
+        for options in ({"rtol": wrong(0.1, 0.2)}, {"M": wrong(cs.jacobi(A.diagonal_block), None)}):
+            with pytest.raises(ValueError, match="must solve alike"):
+                cs.bicgstab(A, b, **options)
+    assert (A @ b == 2 * comm.size).all()
+    view = A.T
+    A.close()
+    with pytest.raises(ValueError, match="closed"):
+        view @ b
+
+
+def check_unlike_operands_are_noticed(comm):
+    if comm.size == 2:
+        for other in ("F", "f"):
+            A = shared_out(comm, np.ones((2, 2), "f"))
+            with pytest.raises(ValueError, match=f"rank {1 - comm.rank} is in another product"):
+                A @ np.ones(1, other if comm.rank else "d")
+            with pytest.raises(ValueError, match="out of step"):
+                A @ np.ones(1)
+
+
+def check_columns_past_32_bits(comm):
+    """Pages of zeros that nothing touches take no memory."""
+    if PLACE == "cpu" and comm.size == 4:
+        size = 2**31 + 8
+        rows = ([1.0, 2.0], ([0, 0], [0, size - 1]))
+        A = DistributedMatrix(scipy.sparse.coo_array(rows, shape=(1, size), dtype="f"), comm=comm)
+        x = np.zeros(A.columns.stop - A.columns.start, "f")
+        x[0], x[-1] = comm.rank + 1, 10 * (comm.rank + 1)
+        assert (A @ x).tolist() == [81]
+
+
+def check_placement(comm):
+    device = shared_out(comm, np.eye(4)).device
+    if PLACE == "gpu":
+        assert device.type == "cuda"
+    else:
+        assert device == ("cpu" if PLACE == "cpu" else f"cuda:{comm.rank % 2}")
+    assert DistributedMatrix(np.eye(1, 4), comm=comm, device="cpu").device == "cpu"
+
+
+def check_gpu_buffers(comm):
+    """Where MPI is said to take them. The simulator's are handed over by their host storage."""
+    with pytest.MonkeyPatch.context() as patch:
+        if PLACE == "simulator":
+            from tests.simulator.memory import heap
+
+            def backing(address, size):
+                allocation = heap.find(address)
+                return allocation.bytes[address - allocation.address :][:size]
+
+            patch.setattr(_exchange, "buffer_at", backing)
+            patch.setenv(SWITCH, "1")
+        elif PLACE == "gpu":
+            patch.delenv(SWITCH)
+            print(f"MPI says that it is CUDA-aware: {_exchange.is_cuda_aware()}", flush=True)
+        else:
+            return
+        random = np.random.default_rng(0)
+        dense = s.random_dense(random, (9, 9), "d", 0.6)
+        assert_products(shared_out(comm, dense), dense, random, widths=[(), (2,)])
+
+
+def check_traffic_and_streams(comm):
+    if PLACE != "simulator" or comm.size != 2:
+        return
+    from tests.simulator.producer import InterfaceArray, Stream
+
+    S = poisson(6, 2)
+    A = shared_out(comm, S)
+    b, counts = cs.to_device(np.arange(36.0)[A.rows], A.device), []
+    for steps in (1, 2, 3):
+        before = sim.calls.copy()
+        cs.cg(A, b, maxiter=steps)
+        counts.append(sim.calls - before)
+    extra = counts[2] - counts[1]
+    assert not any(extra[name] for name in ("cuMemAllocFromPoolAsync", "cuMemHostAlloc"))
+    assert extra["cuEventSynchronize"] == 1
+    # Products in turn on two streams share one mailbox.
+    A = DistributedMatrix(S[A.rows], comm=comm, device="cuda:0")
+    operands = [InterfaceArray(np.full(18, float(k)), Stream()) for k in (1, 2, 3)]
+    for k, y in enumerate([A @ x for x in operands], 1):
+        s.assert_close(y, k * S.sum(axis=1)[A.rows])
+
+
+def run_manual_and_example():
+    from tests.interop.test_manual import DISTRIBUTED, blocks_of
+
+    names = {}
+    for block in blocks_of(DISTRIBUTED):
+        exec(compile(block, str(DISTRIBUTED), "exec"), names)
+    assert names["info"] == 0
+    sys.argv[1:] = ["4"]
+    result = runpy.run_path(str(s.ROOT / "examples" / "distributed_poisson.py"))
+    assert result["info"] == 0 and result["error"] < 1e-6
+
+
+def main():
+    world = MPI.COMM_WORLD
+    checks = [check for name, check in globals().items() if name.startswith("check_")]
+    for size in map(int, SIZES):
+        comm = world.Split(0 if world.rank < size else MPI.UNDEFINED)
+        for check in checks if comm else ():
+            check(comm)
+    run_manual_and_example()
+
+
+if __name__ == "__main__":
+    os.environ[SWITCH] = "0"
+    if PLACE == "simulator":
+        from cusparse_py._backends.cuda.device.context import Context
+        from tests.simulator import start
+
+        sim, Context.MOST_WAITING_BYTES = start(), 0
+    main()
+    if PLACE == "simulator":
+        gc.collect()
+        sim.drain()
+        for name in ("cuda:0", "cuda:1"):
+            cs.to_device([0.0], name)
+        assert sim.take_violations() == []
+        # Only the mailboxes of the products that failed half-way are kept.
+        assert sim.live()["pinned memory"] == 2 * len(_exchange._abandoned) <= 4
+    print(f"rank {MPI.COMM_WORLD.rank} passed", flush=True)
