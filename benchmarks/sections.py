@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import cusparse_py as cs
 
-from . import drop_in, matrices, methods, methods, solvers, spmm, targets, tuning_cost
+from . import drop_in, matrices, methods, solvers, spmm, targets, tuning_cost
 
 Section = Callable[[cs.Device], Iterable[targets.Figure]]
 

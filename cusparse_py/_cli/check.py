@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from .._api.matrix import SparseMatrix
 from .._api.products import SpMVPlan, sddmm, spmm, spmv
 from .._api.solvers import TriangularSolver, ic0, ilu0, jacobi, solve_tridiagonal
 from .._api.transfer import to_device
+from .._backends.registry import backend_for
 from .._core.devices import CPU, Device
 from .._core.dtypes import MAIN_TYPES, NumpyType
 from .._interop.placement import place
@@ -81,6 +83,20 @@ class _Problem:
         hermitian = self.S + self.S.T.conj()
         A, rtol = SparseMatrix(hermitian, device=self.A.device), 20 * np.finfo(self._dtype).eps
         return solver(A, self.put(hermitian @ self.x), rtol=rtol, M=jacobi(A))[0], self.x
+
+    def exchanged(self) -> Pair:
+        """A distributed matrix's halo, which this process sends to itself."""
+        backend, size = backend_for(self.A.device), len(self.x)
+        with backend.activate(self.A.device):
+            mailbox = backend.plan_mailbox(size, size, self._dtype, False)
+            total = backend.from_host(self.x.copy())
+            backend.assign(mailbox.outbox, total)
+            mailbox.post()
+            mailbox.wait()
+            ctypes.memmove(mailbox.addresses[1], mailbox.addresses[0], self.x.nbytes)
+            mailbox.deliver()
+            backend.add_at(total, mailbox.inbox, backend.from_host(np.arange(size)[::-1]))
+            return backend.to_host(total), self.x + self.x[::-1]
 
     def tridiagonal(self, *batch: int) -> Pair:
         lower, upper = self.dense(*batch, 19), self.dense(*batch, 19)
@@ -179,6 +195,7 @@ _CHECKS: dict[str, Callable[[_Problem], Pair]] = {
     "cg": lambda p: p.iterated(cg),
     "bicgstab": lambda p: p.iterated(bicgstab),
     "gmres": lambda p: p.iterated(gmres),
+    "halo": _Problem.exchanged,
     "tridiagonal": _Problem.tridiagonal,
     "tridiagonal batch": lambda p: p.tridiagonal(4),
     "tridiagonal columns": _Problem.tridiagonal_columns,

@@ -10,6 +10,7 @@ import cusparse_py as cs
 from cusparse_py import compat
 from cusparse_py._backends.cuda import tuning
 from tests import support as s
+from tests.distributed.test_mailbox import added_to_ones
 from tests.simulator.producer import InterfaceArray, Stream
 
 DENSE = np.kron([[3.0, 1], [1, 3]], [[2, 1], [1, 2]])
@@ -75,6 +76,7 @@ OPERATIONS = {
     ),
     "triplets": (from_triplets, 2 * DENSE),
     "dense": (lambda A: cs.SparseMatrix(cs.to_device(DENSE)).to_scipy(), DENSE),
+    "halo": (lambda A: added_to_ones(), [3, 4, 1, 2]),
     "move": (lambda A: A.to("cuda:1").diagonal(), np.diag(DENSE)),
 }
 
