@@ -65,7 +65,7 @@ def _times(prepare: Callable[[Any, Any], Runs], paths: list[str]) -> list[tuple[
     """Of products with all matrices but the last, and of a solve with that."""
     results = []
     for path in paths:
-        whole = scipy.sparse.load_npz(path)
+        whole: Any = scipy.sparse.load_npz(path)
         size = whole.shape[0]
         own = slice(*(size * rank // _WORLD.size for rank in (_WORLD.rank, _WORLD.rank + 1)))
         multiply, solve = prepare(whole[own], np.random.default_rng(0).random(size)[own])

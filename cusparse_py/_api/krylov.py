@@ -24,7 +24,7 @@ class _HasMatvec(Protocol):
     def matvec(self, x: Any, /) -> Any: ...
 
 
-_Linear: TypeAlias = Sparse | _HasMatvec
+_Linear: TypeAlias = Sparse | _HasMatvec | operators.Partitioned
 
 
 class _Options(TypedDict, total=False):
