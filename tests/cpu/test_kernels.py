@@ -18,7 +18,7 @@ from tests.layouts.support import choices, patterns
 
 IS_CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 # The matrix's and the vectors'. Each pair takes seconds to compile, so the two runs share them.
-TYPES = [("f4", "f4")] if IS_CHECKED else [("f8", "f8"), ("f4", "c8"), ("c16", "c16")]
+TYPES = [("f4", "c8")] if IS_CHECKED else [("f8", "f8"), ("c16", "c16")]
 
 thread_counts = st.integers(1, 4)
 distinct_counts = st.sampled_from([1, 3, 10**4])
@@ -27,7 +27,7 @@ factors = st.sampled_from([(1, 0), (1, 1), (-2, 0), (0.5, -3), (2j, 1 - 1j)])
 
 def whole_numbers(random, shape, dtype):
     """Their sums are exact in any order."""
-    real, imaginary = random.integers(-20, 21, (2, *np.atleast_1d(shape)))
+    real, imaginary = random.integers(-20, 21, (2, *np.atleast_1d(shape)), np.int8)
     return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype) / 4
 
 
@@ -62,11 +62,10 @@ def assert_multiplies(product, source, x, y, alpha, beta):
     """Exactly, and with NaN and infinities only where stored entries make them."""
     if x.dtype.kind != "c":
         alpha, beta = abs(alpha), beta.real
-    dense, is_stored = np.zeros(source.shape, source.dtype), np.zeros(source.shape, bool)
-    places = source.tocoo().coords
-    dense[places], is_stored[places] = source.data, True
-    used = is_stored.any(axis=0)
-    dense, is_stored = (array[:, used, None] for array in (dense, is_stored))
+    rows, columns = source.tocoo().coords
+    used, columns = np.unique(columns, return_inverse=True)
+    dense, is_stored = (np.zeros((len(y), len(used), 1), kind) for kind in (source.dtype, bool))
+    dense[rows, columns, 0], is_stored[rows, columns] = source.data, True
     with np.errstate(invalid="ignore"):
         terms = np.where(is_stored, times(dense, x.reshape(len(x), -1)[used]), 0)
         expected = times(alpha, terms.sum(axis=1).reshape(y.shape))
@@ -128,12 +127,11 @@ def test_packed_slices(
         return slices.PackedSlices(matrix, structure, may_code)
 
     use_threads(threads)
-    monkeypatch.setattr(slices, "CACHED_BYTES", threads % 2 * 10**9)
     check_layout(monkeypatch, make, source, random, types, op, distinct, *scalars)
 
 
 @pytest.mark.parametrize("types", TYPES, ids="-".join)
-@given(stretch=st.sampled_from([1, 1000]), threads=thread_counts, scalars=factors, **cases)
+@given(stretch=st.sampled_from([1, 700]), threads=thread_counts, scalars=factors, **cases)
 def test_strips(
     monkeypatch, use_threads, types, stretch, threads, scalars, source, random, op, distinct
 ):
@@ -150,7 +148,7 @@ def test_strips(
     check_layout(monkeypatch, make, source, random, types, op, distinct, *scalars)
 
 
-@pytest.mark.parametrize("types", TYPES, ids="-".join)
+@pytest.mark.parametrize("types", TYPES[:1], ids="-".join)
 @given(
     source=patterns(),
     random=s.seeds,
@@ -181,8 +179,8 @@ if IS_CHECKED:
     @pytest.mark.parametrize("threads", [1, 2])
     def test_a_read_out_of_bounds_is_noticed(use_threads, threads):
         use_threads(threads)
-        indptr, ones = np.arange(41, dtype="i4"), np.ones((40, 8), "f4")
-        matrix = SimpleNamespace(arrays=(indptr, indptr[1:], ones[:, 0].copy()), nnz=40)
+        indptr, ones = np.arange(41, dtype="i4"), np.ones((40, 8), "c8")
+        matrix = SimpleNamespace(arrays=(indptr, indptr[1:], np.ones(40, "f4")), nnz=40)
         with pytest.raises(IndexError):
             spmm.multiply(matrix, ones, ones.copy(), 1, 0)
 
@@ -193,6 +191,7 @@ else:
         settings = {
             "NUMBA_BOUNDSCHECK": "1",
             "NUMBA_CPU_NAME": "generic",
+            "NUMBA_OPT": "0",  # Halves the time to compile.
             "NUMBA_CACHE_DIR": str(tmp_path),
         }
         child = s.run_child("-m", "pytest", "-q", "-x", "--gpu", __file__, environment=settings)

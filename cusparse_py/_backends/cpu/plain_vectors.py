@@ -31,4 +31,8 @@ class PlainVectors:
             made = np.empty(self._y_shape, self._dtype)
             return made if type(x) is np.ndarray else made.view(HostArray)
         is_plain = type(y) in _PLAIN_ARRAYS and y.dtype == self._dtype and y.shape == self._y_shape
-        return y if is_plain and y.flags.carray and not np.may_share_memory(x, y) else None
+        if not (is_plain and (y_flags := y.flags).carray):
+            return None
+        if flags.owndata and y_flags.owndata:
+            return None if x is y else y
+        return None if np.may_share_memory(x, y) else y

@@ -8,6 +8,7 @@ not begun. All of that is machine code, which neither the GIL nor an interrupt c
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import platform
 import threading
@@ -24,15 +25,22 @@ from ...._layouts.packed import Vector, aligned_empty
 from .. import threads
 from .codegen import INT32, INT64, Code, inner, kernel, operation, specialised
 
-# Multiplications that repay a helper who is awake, and those in one block of a long job.
-WORK_PER_HELPER, _WORK_PER_BLOCK = 6_000, 200_000
+# Multiplications that repay a helper who is awake, and those in one block.
+WORK_PER_HELPER, _WORK_PER_BLOCK = 6_000, 4_000
+_MOST_BLOCKS = 32
 # A helper yields the processor after each round of looks, and sleeps after about 0.3 ms.
-_LOOKS, _ROUNDS, _SOON_SECONDS = 16, 300, 5e-4
-_LIMIT_SECONDS = 1e-3
+_LOOKS, _ROUNDS, _SOON_SECONDS = 128, 100, 5e-4
+_TEAM_SECONDS, _LIMIT_SECONDS = 2e-4, 1e-3
 
-# The board's words. _OPEN is `threads << 32 | blocks left`, and _DONE is `failures << 32 | blocks`.
-_OPEN, _FUNCTION, _FRAME, _BLOCKS, _DONE, _BUSY, _WORDS = 0, 1, 2, 3, 8, 16, 24
+# The board's words, in groups that share no cache line. _DONE is `failures << 32 | blocks`, and
+# each seat has `threads << 32 | its blocks left`.
+_LINE, _MOST_THREADS = 16, 256
+_FUNCTION, _FRAME, _EACH, _BACKWARDS = range(4)
+_DONE, _BUSY, _SEATS = _LINE, 2 * _LINE, 3 * _LINE
 _LOW = 2**32 - 1
+
+# The board, and the number of threads, and the blocks of each.
+Team = tuple[Vector, int, int]
 
 _BLOCK_FUNCTION = ir.FunctionType(INT64, [INT64] * 4)
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -111,38 +119,43 @@ def _run_block(code: Code) -> Any:
 
 
 @inner
-def _take_blocks(board: Vector, seat: int) -> bool:
-    """Whether there were any. A job stays on the board until the blocks taken are done."""
-    found = False
-    while True:
-        state = _read(board, _OPEN)
-        if not state & _LOW or seat >= state >> 32:
-            return found
-        if _replace(board, _OPEN, state, state - 1):
-            blocks, found = board[_BLOCKS], True
-            block = blocks - (state & _LOW)
-            failed = _run_block(board[_FUNCTION], board[_FRAME], block, blocks, seat)
-            _increase(board, _DONE, failed << 32 | 1)
+def _take_blocks(board: Vector, seat: int, count: int) -> None:
+    """Its own first, so that a core meets the same rows in each product, and then the others'."""
+    for other in range(seat, seat + count):
+        word, done = _SEATS + other % count * _LINE, 0
+        while True:
+            state = _read(board, word)
+            if not state & _LOW or seat >= state >> 32:
+                break
+            # The job stays on the board until the blocks taken are counted as done.
+            if _replace(board, word, state, state - 1):
+                each, blocks = board[_EACH], board[_EACH] * (state >> 32)
+                left = state & _LOW
+                block = other % count * each + (left - 1 if board[_BACKWARDS] else each - left)
+                done += _run_block(board[_FUNCTION], board[_FRAME], block, blocks, seat) << 32 | 1
+        if done:
+            _increase(board, _DONE, done)
 
 
 @inner
-def share(addresses: tuple[int, int], team: tuple[Vector, int, int]) -> None:
+def share(addresses: tuple[int, int], team: Team) -> None:
     """Runs every block of a job. While another caller has the helpers, this one works alone."""
-    (function, frame), (board, count, blocks), failures = addresses, team, 0
+    (function, frame), (board, count, each) = addresses, team
     if count > 1 and _replace(board, _BUSY, 0, 1):
-        board[_FUNCTION], board[_FRAME], board[_BLOCKS], board[_DONE] = function, frame, blocks, 0
-        # The caller keeps the first block, so that each core meets the same rows every time.
-        _write(board, _OPEN, count << 32 | (blocks - 1))
-        failures, looks = _run_block(function, frame, 0, blocks, 0), 0
-        _take_blocks(board, np.int64(0))
-        while _read(board, _DONE) & _LOW < blocks - 1:
+        board[_FUNCTION], board[_FRAME], board[_EACH], board[_DONE] = function, frame, each, 0
+        # Each product begins where the last ended, with what is still in the cache.
+        board[_BACKWARDS] ^= 1
+        for seat in range(count):
+            _write(board, _SEATS + seat * _LINE, count << 32 | each)
+        _take_blocks(board, np.int64(0), count)
+        looks = 0
+        while _read(board, _DONE) & _LOW < count * each:
             looks += 1
             _idle(looks)
-        failures += board[_DONE] >> 32
+        failures = board[_DONE] >> 32
         _write(board, _BUSY, 0)
     else:
-        for block in range(blocks):
-            failures += _run_block(function, frame, block, blocks, 0)
+        failures = _run_block(function, frame, 0, 1, 0)
     if failures:
         raise IndexError("a kernel's index is out of bounds")
 
@@ -151,7 +164,11 @@ def share(addresses: tuple[int, int], team: tuple[Vector, int, int]) -> None:
 def _help(board: Vector, seat: int) -> None:
     looks = 0
     while looks < _LOOKS * _ROUNDS:
-        looks = 1 if _take_blocks(board, seat) else looks + 1
+        state = _read(board, _SEATS + seat * _LINE)
+        if state & _LOW:
+            _take_blocks(board, seat, state >> 32)
+            looks = 0
+        looks += 1
         _idle(looks)
 
 
@@ -165,11 +182,11 @@ class _Crew:
         self.forget_helpers()
 
     def forget_helpers(self) -> None:
-        self._board = aligned_empty((_WORDS,), np.int64)
+        self._board = aligned_empty((_SEATS + _MOST_THREADS * _LINE,), np.int64)
         self._board.fill(0)
         self.alone = (self._board, 1, 1)
         self._bells: dict[int, threading.Lock] = {}
-        self._limit, self._limit_read, self._last_job = 1, -np.inf, -np.inf
+        self._limit, self._limit_read, self._last_job = 1, -math.inf, -math.inf
 
     def _hire(self, seat: int) -> None:
         bell, help_out = threading.Lock(), specialised(_help, self._board, seat)
@@ -179,24 +196,25 @@ class _Crew:
             with contextlib.suppress(RuntimeError):
                 threading.Thread(None, _serve, "cusparse_py", arguments, daemon=True).start()
 
-    def team(self, work: int) -> tuple[Vector, int, int]:
-        """The board, and the numbers of threads and of blocks, for `share`. Wakes the helpers."""
+    def team(self, work: int) -> tuple[Team, float]:
+        """Wakes the helpers. Also gives the `perf_counter` until which the same team will serve."""
         if work < 2 * WORK_PER_HELPER:
-            return self.alone
+            return self.alone, math.inf
         now = time.perf_counter()
         is_soon, self._last_job = now - self._last_job < _SOON_SECONDS, now
         if now - self._limit_read > _LIMIT_SECONDS:
-            self._limit, self._limit_read = threads.thread_limit(), now
+            self._limit, self._limit_read = min(threads.thread_limit(), _MOST_THREADS), now
         count = min(self._limit, work // (WORK_PER_HELPER if is_soon else threads.WORK_PER_THREAD))
+        until = now + _TEAM_SECONDS * is_soon
         if count < 2:
-            return self.alone
+            return self.alone, until
         for seat in range(1, count):
             if (bell := self._bells.get(seat)) is None:
                 self._hire(seat)
             elif bell.locked():
                 with contextlib.suppress(RuntimeError):  # Another caller rang first.
                     bell.release()
-        return self._board, count, count * (work // (count * _WORK_PER_BLOCK) or 1)
+        return (self._board, count, min(work // (count * _WORK_PER_BLOCK) + 1, _MOST_BLOCKS)), until
 
 
 crew = _Crew()

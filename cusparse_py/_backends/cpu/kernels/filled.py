@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, Protocol
 
-# A matrix this small stays in the cache, where prefetching only costs time.
-CACHED_BYTES = 2**21
-
 
 class Filled(NamedTuple):
     """A layout with the values of one moment. Nothing changes it, so threads need no lock."""

@@ -7,7 +7,7 @@ and indices count through all their elements.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -47,15 +47,16 @@ def _shuffle(code: Code, vector: Any, picks: Iterable[int], second: Any = None) 
     return code.builder.shuffle_vector(vector, second, ir.VectorType(INT32, len(order))(order))
 
 
-def _joined(code: Code, scalars: list[Any]) -> Any:
-    vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
+def _joined(code: Code, scalars: Iterable[Any], count: int) -> Any:
+    vector = None
     for place, scalar in enumerate(scalars):
+        vector = vector if place else ir.VectorType(scalar.type, count)(ir.Undefined)
         vector = code.builder.insert_element(vector, scalar, INT32(place))
     return vector
 
 
 def _repeated(code: Code, parts: list[Any], lanes: int) -> Any:
-    return _shuffle(code, _joined(code, parts), list(range(len(parts))) * lanes)
+    return _shuffle(code, _joined(code, parts, len(parts)), list(range(len(parts))) * lanes)
 
 
 def _parts(code: Code, place: int) -> list[Any]:
@@ -81,23 +82,35 @@ def _masked_address(code: Code, pack: Pack, place: int, start: Any, mask: Any) -
     return code.address(place, start, pack.vector, 0)
 
 
-def _gathered(code: Code, source: int, base: Any, offsets: int, start: Any) -> Any:
-    """By single loads, which beat gather instructions. Offsets are read 64 bits at a time."""
-    builder, pack, bits = code.builder, code.result, code.kinds[offsets].dtype.bitwidth
-    words, real = code.address(offsets, start, INT64, pack.lanes), pack.vector.element
-    origin, vector = code.address(source, base, real, 0), pack.vector(ir.Undefined)
+def _scattered(
+    code: Code, pack: Pack, array: int, base: Any, offsets: int, start: Any
+) -> Iterator[Any]:
+    """The address of each of the pack's real numbers. `array` and `offsets` are arguments."""
+    builder, element = code.builder, ir.ArrayType(pack.vector.element, pack.parts)
+    words, bits = (
+        code.address(offsets, start, INT32, pack.lanes),
+        code.kinds[offsets].dtype.bitwidth,
+    )
+    origin = code.address(array, base, element, 0)
+    if code.context.enable_boundscheck:
+        with cgutils.for_range(builder, INT64(pack.lanes)) as each:
+            stored = code.address(offsets, builder.add(start, each.index), ir.IntType(bits))
+            code.address(
+                array, builder.add(base, builder.zext(builder.load(stored), INT64)), element
+            )
     for lane in range(pack.lanes):
-        index, shift = divmod(lane * bits, 64)
+        # Loads are what limits a gather, so narrow offsets share one.
+        index, shift = divmod(lane * bits, 32)
         if not shift:
-            word = builder.load(builder.gep(words, [INT64(index)]), align=1)
+            word = builder.zext(builder.load(builder.gep(words, [INT64(index)]), align=1), INT64)
         offset = builder.and_(builder.lshr(word, INT64(shift)), INT64(2**bits - 1))
-        if code.context.enable_boundscheck:
-            code.address(source, builder.add(base, offset), real)
-        for part in range(pack.parts):
-            place = builder.add(builder.mul(offset, INT64(pack.parts)), INT64(part))
-            number = builder.load(builder.gep(origin, [place]))
-            vector = builder.insert_element(vector, number, INT32(lane * pack.parts + part))
-    return vector
+        yield from (builder.gep(origin, [offset, INT32(part)]) for part in range(pack.parts))
+
+
+def _gathered(code: Code, source: int, base: Any, offsets: int, start: Any) -> Any:
+    """By single loads, which beat gather instructions."""
+    addresses = _scattered(code, code.result, source, base, offsets, start)
+    return _joined(code, map(code.builder.load, addresses), code.result.vector.count)
 
 
 def _loaded(code: Code, place: int, start: Any) -> Any:
@@ -183,6 +196,14 @@ def store(code: Code) -> None:
     pack = code.kinds[2]
     address = code.address(0, code.integer(1), pack.vector, pack.lanes)
     code.builder.store(code.arguments[2], address, align=4)
+
+
+@operation(lambda array, offsets, start, pack: types.none)
+def scatter(code: Code) -> None:
+    """Stores each lane at `array[offsets[start + lane]]`."""
+    addresses = _scattered(code, code.kinds[3], 0, INT64(0), 1, code.integer(2))
+    for place, address in enumerate(addresses):
+        code.builder.store(code.builder.extract_element(code.arguments[3], INT32(place)), address)
 
 
 @operation(lambda array, start, count: types.none)

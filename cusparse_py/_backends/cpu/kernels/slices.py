@@ -11,81 +11,97 @@ from ...._layouts import packed
 from ...._layouts.packed import FIELDS, FIRST_STEP, FIRST_UNIT, LANES, POSITION, Structure, Vector
 from ...._layouts.packed_values import encode_values
 from . import simd
-from .codegen import kernel
+from .codegen import inner, kernel
 from .crew import job, share
-from .filled import CACHED_BYTES, Filled
+from .filled import Filled
 from .results import update
 
 _ALL_LANES = -1
-_STEPS_AHEAD = 8
+_SLOTS_AHEAD = 8 * LANES
 _MOST_BOUNDS = 4096
+
+
+@inner
+def _factors(sums: Any, values: Any, step: int) -> Any:
+    places, stored, table = values
+    at = LANES * np.int64(places[step])
+    simd.prefetch(stored, at + _SLOTS_AHEAD, LANES)
+    return simd.load_values(sums, stored, table, at)
+
+
+@inner
+def _add_diagonals(sums: Any, first: int, last: int, steps: Vector, values: Any, x: Vector) -> Any:
+    for step in range(first, last):
+        mask, base = steps[step, 0], steps[step, 1]
+        # Each branch has its own loads, which would otherwise push the sums out of registers.
+        if mask == _ALL_LANES:
+            sums = simd.add_product(sums, _factors(sums, values, step), simd.load(sums, x, base))
+        else:
+            factors, part = _factors(sums, values, step), simd.load_masked(sums, x, base, mask)
+            sums = simd.select(mask, simd.add_product(sums, factors, part), sums)
+    return sums
+
+
+@inner
+def _add_gathered(
+    sums: Any, step: int, last: int, steps: Vector, values: Any, x: Vector, columns: Vector, at: int
+) -> Any:
+    """Here lanes only ever drop out, so the full steps, which need no mask, come first."""
+    while step < last and steps[step, 0] == _ALL_LANES:
+        simd.prefetch(columns, at + _SLOTS_AHEAD, LANES)
+        factors = _factors(sums, values, step)
+        sums = simd.add_product(sums, factors, simd.gather(sums, x, steps[step, 1], columns, at))
+        step, at = step + np.uint64(1), at + LANES
+    while step < last:
+        simd.prefetch(columns, at + _SLOTS_AHEAD, LANES)
+        factors, part = (
+            _factors(sums, values, step),
+            simd.gather(sums, x, steps[step, 1], columns, at),
+        )
+        sums = simd.select(steps[step, 0], simd.add_product(sums, factors, part), sums)
+        step, at = step + np.uint64(1), at + LANES
+    return sums
 
 
 @job
 def _multiply_block(arguments: Any, block: int, blocks: int, seat: int) -> None:
-    (bounds, slices, steps, narrow, wide, rows, cuts, values, ahead), x, y, alpha, beta = arguments
-    (places, stored, table), (cut_rows, is_last_piece) = values, cuts
+    (bounds, slices, steps, narrow, wide, rows, cuts, values), x, y, alpha, beta = arguments
+    cut_rows, is_last_piece = cuts
     room, one, sums = simd.on_stack(y, LANES), simd.zeros(y, 1), simd.zeros(y, LANES)
     start = bounds[(len(bounds) - 1) * block // blocks]
     stop = bounds[(len(bounds) - 1) * (block + 1) // blocks]
     for index in range(np.uint64(start), np.uint64(stop)):
-        fields, position = np.int64(slices[index, FIELDS]), np.uint64(slices[index, POSITION])
-        coding = fields >> packed.CODING_SHIFT & packed.CODING_MASK
+        fields, position = np.int64(slices[index, FIELDS]), np.int64(slices[index, POSITION])
         first, unit = np.uint64(slices[index, FIRST_STEP]), np.int64(slices[index, FIRST_UNIT])
         last = first + np.uint64(fields & packed.STEPS_MASK)
-        # A loop for each coding, since a branch around the loads would push sums out of registers.
+        coding = fields >> packed.CODING_SHIFT & packed.CODING_MASK
         if coding == packed.DIAGONAL:
-            for step in range(first, last):
-                mask, base, at = steps[step, 0], steps[step, 1], LANES * np.int64(places[step])
-                if ahead:
-                    simd.prefetch(stored, at + LANES * ahead, LANES)
-                if mask == _ALL_LANES:
-                    factors = simd.load_values(sums, stored, table, at)
-                    sums = simd.add_product(sums, factors, simd.load(sums, x, base))
-                else:
-                    part = simd.load_masked(sums, x, base, mask)
-                    factors = simd.load_values(sums, stored, table, at)
-                    sums = simd.select(mask, simd.add_product(sums, factors, part), sums)
+            sums = _add_diagonals(sums, first, last, steps, values, x)
         elif coding == packed.NARROW:
-            for step in range(first, last):
-                at = LANES * np.int64(places[step])
-                if ahead:
-                    simd.prefetch(stored, at + LANES * ahead, LANES)
-                    simd.prefetch(narrow, LANES * (unit + ahead), LANES)
-                part = simd.gather(sums, x, steps[step, 1], narrow, LANES * unit)
-                factors = simd.load_values(sums, stored, table, at)
-                sums = simd.select(steps[step, 0], simd.add_product(sums, factors, part), sums)
-                unit += 1
+            sums = _add_gathered(sums, first, last, steps, values, x, narrow, LANES * unit)
         else:
-            for step in range(first, last):
-                at = LANES * np.int64(places[step])
-                if ahead:
-                    simd.prefetch(stored, at + LANES * ahead, LANES)
-                    simd.prefetch(wide, LANES // 2 * unit + LANES * ahead, LANES)
-                part = simd.gather(sums, x, 0, wide, LANES // 2 * unit)
-                factors = simd.load_values(sums, stored, table, at)
-                sums = simd.select(steps[step, 0], simd.add_product(sums, factors, part), sums)
-                unit += 2
+            sums = _add_gathered(sums, first, last, steps, values, x, wide, LANES // 2 * unit)
         is_piece, count = (
             fields >> packed.PIECE_SHIFT,
             fields >> packed.ROWS_SHIFT & packed.ROWS_MASK,
         )
         if is_piece and not is_last_piece[position]:
             continue
-        if count == LANES and not len(rows):
-            update(y, np.int64(position), simd.scaled(sums, alpha), beta)
-        else:
+        if count < LANES:
             for _ in range(fields >> packed.SPREAD_SHIFT & packed.SPREAD_MASK):
                 sums = simd.add_neighbours(sums)
             simd.store(room, 0, simd.scaled(sums, alpha))
-            if is_piece:
-                update(y, np.int64(cut_rows[position]), simd.load(one, room, 0), beta)
-            else:
-                for lane in range(np.uint64(count)):
-                    row = (
-                        np.int64(rows[position + lane]) if len(rows) else np.int64(position + lane)
-                    )
-                    update(y, row, simd.load(one, room, lane), beta)
+            order = cut_rows if is_piece else rows
+            for lane in range(count):
+                row = np.int64(order[position + lane]) if len(order) else position + lane
+                update(y, row, simd.load(one, room, lane), beta)
+        elif len(rows):
+            sums = simd.scaled(sums, alpha)
+            if beta:
+                sums = simd.add(sums, simd.scaled(simd.gather(sums, y, 0, rows, position), beta))
+            simd.scatter(y, rows, position, sums)
+        else:
+            update(y, position, simd.scaled(sums, alpha), beta)
         sums = simd.zeros(y, LANES)
 
 
@@ -128,7 +144,6 @@ class PackedSlices:
             structure.row_order,
             cuts,
             tuple(values),
-            _STEPS_AHEAD if nbytes > CACHED_BYTES else 0,
         )
         self.is_coded = bool(len(values.table))
         traits = ["packed slices"]

@@ -11,11 +11,12 @@ from ...._layouts.packed import Vector, aligned_empty
 from . import simd
 from .codegen import inner, kernel, specialised
 from .crew import crew, job, share
-from .filled import CACHED_BYTES
 from .results import update
 
 _MOST_LANES, _LEAST_LANES = 32, 8
 _ENTRIES_AHEAD = 12
+# An x this small stays in the cache, where prefetching only costs time.
+CACHED_BYTES = 2**21
 # The columns of a column-major x that are copied to row-major order at a time.
 _PANEL_BYTES = 128
 
@@ -66,7 +67,7 @@ _remainder = _panel_of(_LEAST_LANES, is_masked=True)
 def _multiply_block(arguments: Any, block: int, blocks: int, seat: int) -> None:
     indptr, width, room = arguments[0][0], arguments[3][0], simd.on_stack(arguments[2], _MOST_LANES)
     for row in range(_first_row(indptr, block, blocks), _first_row(indptr, block + 1, blocks)):
-        left = 0
+        left = np.int64(0)
         while width - left >= _MOST_LANES:
             _wide(arguments, row, left, room)
             left += _MOST_LANES
@@ -105,7 +106,7 @@ _entries: dict[Any, Any] = {}
 def _run(function: Any, types: tuple[Any, ...], arguments: tuple[Any, ...], work: int) -> None:
     if (entry := _entries.get((function, types))) is None:
         entry = _entries[function, types] = specialised(function, arguments, crew.alone)
-    entry(arguments, crew.team(work))
+    entry(arguments, crew.team(work)[0])
 
 
 def multiply(matrix: Csr, x: Vector, y: Vector, alpha: complex, beta: complex) -> None:

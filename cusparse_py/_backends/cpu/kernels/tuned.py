@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +27,8 @@ from .strips import ColumnSortedStrips
 _FEWEST_SLICES, _LEAST_STEPS, _MOST_STEPS = 64, 64, 4096
 # An order of rows is timed if it takes at most this many times the bytes of the leaner one.
 _NEAR_BYTES = 1.25
+# Every element type holds this.
+_LARGEST_SCALAR = 1e38
 
 
 class _State(NamedTuple):
@@ -39,6 +43,7 @@ class LayoutProduct:
         self._vectors = PlainVectors(matrix.shape, signature.x)
         self._scalars = (int, float, complex) if signature.x.kind == "c" else (int, float)
         self._work = matrix.nnz + matrix.shape[0]
+        self._team = (crew.alone, -math.inf)
         self._no_scratch = np.empty((0, 0), signature.y)
         self._spare_scratch: list[Vector] = []
         self._state: _State | None = None
@@ -65,7 +70,9 @@ class LayoutProduct:
             del state  # Frees the old values before the new take their room.
             state = self._refill()
         _, filled, multiply = state
-        team = crew.team(self._work)
+        team, until = self._team
+        if perf_counter() > until:
+            team, _ = self._team = crew.team(self._work)
         if not filled.scratch:
             multiply(filled.arrays, x, y, alpha, beta, team, self._no_scratch)
             return
@@ -86,8 +93,8 @@ class LayoutProduct:
             stream is None
             and type(alpha) in self._scalars
             and type(beta) in self._scalars
-            and 0 < abs(alpha) < 1e38
-            and abs(beta) < 1e38
+            and 0 < abs(alpha) < _LARGEST_SCALAR
+            and abs(beta) < _LARGEST_SCALAR
         ):
             return None
         result = self._vectors.output(x, y)
