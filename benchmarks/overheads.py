@@ -55,7 +55,7 @@ def peak_bytes(action: Callable[[], Any]) -> int:
     tracemalloc.start()
     try:
         action()
-        return tracemalloc.getpeak_bytes_memory()[1]
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 

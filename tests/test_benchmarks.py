@@ -1,5 +1,6 @@
 """The benchmark's own correctness. Nothing here depends on a timing."""
 
+import importlib.metadata
 import json
 import sys
 
@@ -9,7 +10,7 @@ import scipy.sparse
 
 import cusparse_py as cs
 from benchmarks import __main__ as benchmark
-from benchmarks import contenders, gpu_check, matrices, products, targets, timing
+from benchmarks import contenders, gpu_check, matrices, products, spmm, targets, timing, tuning_cost
 from cusparse_py._cli.samples import poisson
 from tests.support import run_child
 
@@ -150,3 +151,10 @@ def test_a_failing_section_fails_the_run_but_not_the_next(tmp_path, monkeypatch)
     options = ["--device", "cpu", "--json", str(tmp_path / "report.json")]
     assert benchmark.main([*options, "--only", "broken", "sound"]) == 1
     assert json.loads((tmp_path / "report.json").read_text())["figures"][0]["name"] == "one"
+
+
+def test_the_spmm_and_tuning_figures():
+    time, _, memory, _ = tuning_cost.figures({"poisson": lambda: poisson(20, 3)})
+    assert time.value > 1 and 0.1 < memory.value < 10
+    has_mkl = any(package.name == "mkl" for package in importlib.metadata.distributions())
+    assert [figure.value is not None for figure in spmm.figures(2000)] == [has_mkl] * 4
