@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 import cusparse_py as cs
 from cusparse_py._backends.cpu import products, tuning
 from cusparse_py._backends.cpu.kernels import slices, spmm, strips, tuned
-from cusparse_py._layouts import packed
+from cusparse_py._layouts import packed, packed_values
 from tests import support as s
 from tests.layouts.support import choices, patterns
 
 IS_CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 # The matrix's and the vectors'. Each pair takes seconds to compile, so the two runs share them.
-TYPES = [("f4", "c8")] if IS_CHECKED else [("f8", "f8"), ("c16", "c16")]
+TYPES = [("f4", "f4")] if IS_CHECKED else [("f8", "f8"), ("f4", "c8"), ("c16", "c16")]
 
 thread_counts = st.integers(1, 4)
 distinct_counts = st.sampled_from([1, 3, 10**4])
@@ -79,6 +79,9 @@ def check_layout(monkeypatch, make_layout, source, random, types, op, distinct, 
         yield lambda: tuned.LayoutProduct(matrix, signature, note, make_layout(matrix, signature))
 
     assume(source.nnz)
+    if types != TYPES[0]:  # Coded values would double what there is to compile.
+        for module in (packed_values, strips):
+            monkeypatch.setattr(module, "tabulate", lambda data: None)
     monkeypatch.setattr(tuned, "candidates", only)
     monkeypatch.setattr(tuning, "_FREE_COLUMNS", 10**6)
     monkeypatch.setattr(tuning._Trial, "seconds", lambda self, each: "CSR" in each.description)
@@ -174,12 +177,26 @@ def test_spmm(monkeypatch, use_threads, types, source, random, width, orders, th
     )
 
 
+@pytest.mark.skipif(IS_CHECKED, reason="it would compile another type")
+@pytest.mark.parametrize("is_borrowed", [False, True])
+def test_spmm_on_strided_arrays_and_in_panels(use_threads, is_borrowed):
+    source = scipy.sparse.random_array((30, 1000), density=0.02, format="csr", rng=0)
+    x = np.random.default_rng(0).random((40, 1000)).T
+    expected = source @ x
+    for name in ("data", "indices", "indptr"):
+        setattr(source, name, getattr(source, name).repeat(2)[::2])
+    matrix = cs.SparseMatrix(source, device="cpu", copy=False) if is_borrowed else source
+    for given_x in (x, x.copy("C")):
+        for y in (np.zeros((30, 40)), np.zeros((30, 80))[:, ::2]):
+            s.assert_close(cs.spmm(matrix, given_x, y), expected)
+
+
 if IS_CHECKED:
 
     @pytest.mark.parametrize("threads", [1, 2])
     def test_a_read_out_of_bounds_is_noticed(use_threads, threads):
         use_threads(threads)
-        indptr, ones = np.arange(41, dtype="i4"), np.ones((40, 8), "c8")
+        indptr, ones = np.arange(41, dtype="i4"), np.ones((40, 8), "f4")
         matrix = SimpleNamespace(arrays=(indptr, indptr[1:], np.ones(40, "f4")), nnz=40)
         with pytest.raises(IndexError):
             spmm.multiply(matrix, ones, ones.copy(), 1, 0)
@@ -191,7 +208,7 @@ else:
         settings = {
             "NUMBA_BOUNDSCHECK": "1",
             "NUMBA_CPU_NAME": "generic",
-            "NUMBA_OPT": "0",  # Halves the time to compile.
+            "NUMBA_OPT": "1",
             "NUMBA_CACHE_DIR": str(tmp_path),
         }
         child = s.run_child("-m", "pytest", "-q", "-x", "--gpu", __file__, environment=settings)

@@ -71,7 +71,7 @@ class RowProduct:
 
     def run(self, x: NDArray[Any], y: NDArray[Any], alpha: complex, beta: complex) -> None:
         self._matrix.follow()
-        if x.ndim == 2 and self._suits_kernel(x):
+        if x.ndim == 2 and self._suits_kernel(x, y):
             with setting_up:
                 from .kernels.spmm import multiply
 
@@ -83,9 +83,9 @@ class RowProduct:
         else:
             self._collect(x, y, alpha, beta)
 
-    def _suits_kernel(self, x: NDArray[Any]) -> bool:
+    def _suits_kernel(self, x: NDArray[Any], y: NDArray[Any]) -> bool:
         nnz = self._matrix.nnz
-        if self._transposed or self._conjugated or x.dtype.kind not in "fc":
+        if self._transposed or self._conjugated or x.dtype.kind not in "fc" or not y.flags.forc:
             return False
         # The kernel copies a column-major x, which only enough entries repay.
         return nnz * x.shape[1] >= _LEAST_KERNEL_WORK and (x.flags.c_contiguous or nnz >= len(x))

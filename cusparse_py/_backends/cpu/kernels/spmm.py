@@ -114,7 +114,8 @@ def multiply(matrix: Csr, x: Vector, y: Vector, alpha: complex, beta: complex) -
     (height, width), flat_x, flat_y = x.shape, x.ravel("K"), y.ravel("K")
     y_step, y_stride = (width, 1) if y.flags.c_contiguous else (1, len(y))
     types = (x.dtype, *(array.dtype for array in matrix.arrays))
-    scalars = (x.dtype.type(alpha), x.dtype.type(beta))
+    with np.errstate(over="ignore"):
+        scalars = (x.dtype.type(alpha), x.dtype.type(beta))
 
     def multiply_rows(source: Vector, left: int, count: int) -> None:
         sizes = (count, y_step, y_stride, _ENTRIES_AHEAD * (source.nbytes > CACHED_BYTES))
