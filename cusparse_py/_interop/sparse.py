@@ -1,4 +1,4 @@
-"""Takes SciPy's, CuPy's and PyTorch's sparse matrices apart, without changing them."""
+"""Takes other libraries' sparse matrices apart, without changing them."""
 
 from __future__ import annotations
 
@@ -32,10 +32,14 @@ def _is_cupy(source: Any) -> bool:
     return bool(lineage(source.__class__) & _CUPY_BASES)
 
 
+def _is_jax(source: Any) -> bool:
+    return not lineage(source.__class__).isdisjoint(("jax.BCOO", "jax.BCSR"))
+
+
 def is_sparse(source: Any) -> bool:
     if is_tensor(source):
         return "sparse" in str(source.layout)
-    return _is_scipy(source) or _is_cupy(source)
+    return _is_scipy(source) or _is_cupy(source) or _is_jax(source)
 
 
 def values_of(source: Any) -> Any:
@@ -108,6 +112,11 @@ def unpack(source: Any, trusts: bool = False) -> Source:
         return Source("dense", None, (source,), has_entry_order=False)
     if len(source.shape) != 2:
         raise ValueError(f"a matrix has two dimensions, but the source's shape is {source.shape}")
+    if _is_jax(source):
+        from .jax_sparse import unpack as unpack_jax
+
+        format, arrays, is_unpadded = unpack_jax(source)
+        return Source(format, source.shape, arrays, has_entry_order=is_unpadded)
     return _unpack_torch(source) if is_tensor(source) else _unpack_scipy_like(source, trusts)
 
 
