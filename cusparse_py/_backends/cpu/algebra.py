@@ -11,37 +11,16 @@ from numpy.typing import NDArray
 from ..._core.csr import Csr, index_type_for
 from ..._core.interface import Shape
 from ..._core.jit import compiled
+from ..._core.locks import imported
 from .sparsetools import routines
-from .threads import map_blocks, row_blocks, share_rows, threads_for
+from .threads import map_blocks, row_blocks, threads_for
 
 Vector = NDArray[Any]
 Arrays = tuple[Vector, Vector, Vector]
 
 
-@compiled
-def _sample_rows(
-    start: int, stop: int, target: Arrays, a: Vector, b_columns: Vector, alpha: Any, beta: Any
-) -> None:
-    indptr, indices, values = target
-    for row in range(start, stop):
-        for k in range(indptr[row], indptr[row + 1]):
-            column = b_columns[indices[k]]
-            total = a[row, 0] * column[0]
-            for inner in range(1, a.shape[1]):
-                total += a[row, inner] * column[inner]
-            if alpha != 1:
-                total *= alpha
-            values[k] = total + beta * values[k] if beta != 0 else total
-
-
 def sddmm(target: Csr, a: Vector, b: Vector, alpha: complex, beta: complex) -> None:
-    scalar = target.dtype.type
-    operands = (np.ascontiguousarray(a), np.ascontiguousarray(b.T), scalar(alpha), scalar(beta))
-    share_rows(
-        lambda start, stop: _sample_rows(start, stop, target.arrays, *operands),
-        target.pattern.indptr,
-        target.nnz * a.shape[1],
-    )
+    imported(f"{__package__}.kernels.sddmm").sddmm(target, a, b, alpha, beta)
 
 
 @compiled
