@@ -14,7 +14,7 @@ from .._ops.call import Call
 from .._ops.keys import Numbered
 from .._ops.multiplier import Multiplier
 from .._ops.products import multiplier_of
-from .._ops.view import PLAIN, Storage, View
+from .._ops.view import PLAIN, TRANSPOSE, Storage, View
 from .tracked import structure_of
 
 # From this many columns, a transposed product repays copying the values into the transpose's order.
@@ -101,16 +101,23 @@ def multiply(
         store(call, out, result)
 
 
-def own_multiplier(subject: Subject, form: Form, is_vector: bool) -> Multiplier:
+def _for_one_product(matrix: Csr, form: Form) -> Multiplier:
+    return Multiplier(matrix, form, Options(one_off=True), has_fast_path=False)
+
+
+def own_multiplier(subject: Subject, form: Form, is_vector: bool, width: int) -> Multiplier:
     view, plan = subject.own(form), subject.plan
     if plan is not None and is_vector and plan.form == view.form:
         return plan
+    if form.transposed and width >= _WIDE and view.csr.nnz:
+        transpose = view.storage.laid_out[view.form] = view.laid_out()
+        return _for_one_product(transpose, PLAIN)
     return multiplier_of(view)
 
 
 def multiplier_holding(subject: Subject, values: Array, transposed: bool, width: int) -> Multiplier:
-    matrix, form = subject.holding(values).csr, Form(transposed)
+    matrix = subject.holding(values).csr
     if transposed and width >= _WIDE and matrix.nnz:
         subject.keep_transpose()
-        matrix, form = matrix.variant(matrix.dtype, form), PLAIN
-    return Multiplier(matrix, form, Options(one_off=True), has_fast_path=False)
+        return _for_one_product(matrix.variant(matrix.dtype, TRANSPOSE), PLAIN)
+    return _for_one_product(matrix, Form(transposed))

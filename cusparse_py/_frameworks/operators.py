@@ -82,6 +82,11 @@ def _product_of(shape: Shape, dtype: NumpyType, x: Spec, alpha: complex) -> Spec
     return Spec((rows, *width), kernels.product_types(dtype, x.dtype, alpha).result)
 
 
+def _width(out: Array, is_vector: bool) -> int:
+    """The number of columns in a product's whole stack."""
+    return int(out.size // out.shape[-1 if is_vector else -2])
+
+
 @dataclass(frozen=True)
 class Product(Operator):
     """alpha op(A) x, with the values that the matrix holds when it runs."""
@@ -102,7 +107,9 @@ class Product(Operator):
 
     def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
         form = Form(self.transposed, self.conjugated)
-        multiplier = kernels.own_multiplier(subject, form, self.is_vector)
+        multiplier = kernels.own_multiplier(
+            subject, form, self.is_vector, _width(out, self.is_vector)
+        )
         kernels.multiply(call, multiplier, out, operands[0], self.alpha, self.is_vector)
 
     def transpose(self, tools: Tools, index: int, shape: Sizes, g: Any, *operands: Any) -> Any:
@@ -131,7 +138,7 @@ class WeightedProduct(Operator):
 
     def run(self, call: Call, subject: Subject, out: Array, *operands: Array) -> None:
         values, x = operands
-        width = out.size // out.shape[-1 if self.is_vector else -2]
+        width = _width(out, self.is_vector)
         multiplier = kernels.multiplier_holding(subject, values, self.transposed, width)
         kernels.multiply(call, multiplier, out, x, self.alpha, self.is_vector)
 
