@@ -11,7 +11,7 @@ from ...._core.jit import jit
 from ...._layouts.packed import Vector
 from ..threads import share_rows
 from . import simd
-from .filled import CACHED_BYTES
+from .spmm import CACHED_BYTES
 
 _ENTRIES_AHEAD = 8
 # A row's first elements, after which the processor fetches ahead by itself.
