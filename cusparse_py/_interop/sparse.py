@@ -11,6 +11,8 @@ import numpy as np
 from .registry import is_tensor, lineage, needs_gradient
 
 _CUPY_BASES = {"cupyx.spmatrix", "cupyx._spbase"}
+# Told apart without `lineage`, which torch.compile cannot read.
+_NEVER_SPARSE = (np.ndarray, np.generic, int, float, complex, list)
 
 
 class Source(NamedTuple):
@@ -39,6 +41,8 @@ def _is_jax(source: Any) -> bool:
 def is_sparse(source: Any) -> bool:
     if is_tensor(source):
         return "sparse" in str(source.layout)
+    if isinstance(source, _NEVER_SPARSE):
+        return False
     return _is_scipy(source) or _is_cupy(source) or _is_jax(source)
 
 

@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 PLAIN, TRANSPOSE, ADJOINT = Form(), Form(True), Form(True, True)
 
 _FORMS = {Operation.N: PLAIN, Operation.T: TRANSPOSE, Operation.C: ADJOINT}
+_NAMED = dict(Operation.__members__)
 
 
 def as_operation(op: object) -> Operation:
     if isinstance(op, Operation):
         return op
-    if isinstance(op, str) and op in Operation.__members__:
-        return Operation[op]
+    if isinstance(op, str) and op in _NAMED:
+        return _NAMED[op]
     if type(op) is int and op in _FORMS:
         return Operation(op)
     error = ValueError if type(op) in (int, str) else TypeError
