@@ -9,9 +9,14 @@ from numpy.typing import NDArray
 
 from ..._core.csr import Csr, Pattern
 from ..._core.jit import compiled
+from ..._core.locks import imported
 from ...bindings.enums import Policy
 
 Vector = NDArray[Any]
+
+# The factorisations pair two rows' entries by walking the earlier row. Where that is this many times
+# longer, they search it, or one dense row would cost its whole length for every row below it.
+_SEARCH_RATIO = 16
 
 
 @compiled
@@ -64,7 +69,14 @@ def _ilu0(indptr: Vector, indices: Vector, diagonal: Vector, values: Vector) -> 
             if above >= row:
                 return row
             values[k] /= values[diagonal[above]]
-            for j in range(diagonal[above] + 1, indptr[above + 1]):
+            first, last = diagonal[above] + 1, indptr[above + 1]
+            if last - first > _SEARCH_RATIO * np.int64(end - k):
+                for place in range(k + 1, end):
+                    j = first + np.searchsorted(indices[first:last], indices[place])
+                    if j < last and indices[j] == indices[place]:
+                        values[place] -= values[k] * values[j]
+                continue
+            for j in range(first, last):
                 if places[indices[j]] >= start:
                     values[places[indices[j]]] -= values[k] * values[j]
         if values[diagonal[row]] == 0:
@@ -79,9 +91,16 @@ def _ic0(indptr: Vector, indices: Vector, diagonal: Vector, values: Vector) -> i
         start, pivot = indptr[row], values[diagonal[row]].real
         for k in range(start, diagonal[row]):
             above, total = indices[k], values[k]
-            for j in range(indptr[above], diagonal[above]):
-                if places[indices[j]] >= start:
-                    total -= values[places[indices[j]]] * np.conj(values[j])
+            first, last = indptr[above], diagonal[above]
+            if last - first > _SEARCH_RATIO * np.int64(k + 1 - start):
+                for place in range(start, k):
+                    j = first + np.searchsorted(indices[first:last], indices[place])
+                    if j < last and indices[j] == indices[place]:
+                        total -= values[place] * np.conj(values[j])
+            else:
+                for j in range(first, last):
+                    if places[indices[j]] >= start:
+                        total -= values[places[indices[j]]] * np.conj(values[j])
             values[k] = total * (1 / values[diagonal[above]].real)
             places[above] = k
             pivot -= values[k].real ** 2 + values[k].imag ** 2
@@ -107,9 +126,7 @@ def plan_factorization(matrix: Csr, cholesky: bool, policy: Policy) -> _Factoriz
 
 def eliminate(lower: Vector, diagonal: Vector, upper: Vector, b: Vector) -> int | None:
     """Overwrite column-major `b` by LAPACK's pivoting solver, or return a zero pivot's row."""
-    from scipy.linalg import get_lapack_funcs
-
-    gtsv: Any = get_lapack_funcs("gtsv", (diagonal,))
+    gtsv = imported("scipy.linalg").get_lapack_funcs("gtsv", (diagonal,))
     *_, solution, status = gtsv(lower[1:], diagonal, upper[:-1], b, overwrite_b=True)
     if status:
         return int(status) - 1
