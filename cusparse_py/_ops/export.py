@@ -20,7 +20,8 @@ from . import exact
 from .call import Call, Operand
 from .device_array import for_user
 from .outputs import GivenOutput, new_output, output_for
-from .view import View
+from .vast import has_vast_rows
+from .view import TRANSPOSE, View
 
 _SCIPY_FORMATS = ("csr", "csc", "coo", "bsr", "dia", "dok", "lil")
 
@@ -58,6 +59,8 @@ def stored_arrays(view: View) -> tuple[Array, Array, Array]:
 def to_scipy(view: View, format: str) -> Any:
     if not isinstance(format, str) or format not in _SCIPY_FORMATS:
         raise ValueError(f"format must be one of {', '.join(_SCIPY_FORMATS)}, not {format!r}")
+    if format in ("csc", "coo") and has_vast_rows(view):
+        return to_scipy(view.then(TRANSPOSE), "csr").T.asformat(format)
     with view.call("to_scipy") as call:
         csr = view.laid_out(FLOAT32 if is_half(view.dtype) else None)
         arrays = (csr.data, csr.pattern.indices, csr.pattern.indptr)

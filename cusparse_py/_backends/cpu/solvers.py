@@ -14,8 +14,8 @@ from ...bindings.enums import Policy
 
 Vector = NDArray[Any]
 
-# The factorisations pair two rows' entries by walking the earlier row. Where that is this many times
-# longer, they search it, or one dense row would cost its whole length for every row below it.
+# The factorisations pair two rows' entries by walking the earlier row. Where that is this many
+# times longer, they search it, or a dense row would cost its whole length for every row below it.
 _SEARCH_RATIO = 16
 
 
