@@ -12,7 +12,6 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from .._core.closeable import Closeable
 from .._core.devices import CPU, Device
 from .._core.dtypes import require_storable
 from .._frameworks import routing
@@ -28,16 +27,18 @@ from .._ops.values import set_values
 from .._ops.view import ADJOINT, TRANSPOSE, View
 from .annotations import Dense, Host, Same, Sparse
 from .elementwise import Elementwise
+from .linear import Linear, is_linear_operator, refusal
+from .rebinding import Rebinding
 from .reductions import Reductions
 from .selection import Selection
 
 
-def _shape_of(x: Any) -> tuple[int, ...]:
+def shape_of(x: Any) -> tuple[int, ...]:
     return tuple(x.shape) if hasattr(x, "shape") else Operand(x, "x").shape
 
 
 @public
-class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
+class SparseMatrix(Elementwise, Reductions, Selection, Rebinding, Linear):
     """A matrix in canonical CSR on the CPU or a GPU: sorted, duplicates summed, zeros kept.
 
     Args:
@@ -92,6 +93,7 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
     def _adopt(self, view: View, is_base: bool = True) -> SparseMatrix:
         self._open: View | None = view
         self._is_base = is_base
+        view.storage.dependents.add(self)
         return self
 
     @property
@@ -241,8 +243,10 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
     def close(self) -> None:
         """Free the matrix, with its views, plans and solvers. A view closes only itself."""
         view, self._open = self._open, None
-        if view is not None and self._is_base:
-            view.storage.close()
+        if view is not None:
+            view.storage.dependents.discard(self)
+            if self._is_base:
+                view.storage.close()
 
     @overload
     def matvec(self, x: Same) -> Same: ...
@@ -303,7 +307,7 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
     def __rmatmul__(self, other: Any) -> Any:
         if is_matrix(other):
             return wrap(algebra.spgemm(as_view(other), self._view))
-        transpose, shape = self._view.then(TRANSPOSE), _shape_of(other)
+        transpose, shape = self._view.then(TRANSPOSE), shape_of(other)
         if shape and shape[-1] != self.shape[0]:
             raise ValueError(f"dimension mismatch: cannot multiply {shape} by {self.shape}")
         if len(shape) < 2:
@@ -319,6 +323,8 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
         return wrap(algebra.add(_addend(other), self._view, 1))
 
     def __sub__(self, other: Any) -> SparseMatrix:
+        if is_linear_operator(other):
+            return super().__sub__(other)  # type: ignore[no-any-return]
         return wrap(algebra.add(self._view, _addend(other), -1))
 
     def __rsub__(self, other: Any) -> SparseMatrix:
@@ -337,14 +343,13 @@ class SparseMatrix(Elementwise, Reductions, Selection, Closeable):
     def __neg__(self) -> SparseMatrix:
         return wrap(routing.scale(self._view, -1))
 
-    def __array_function__(self, function: Any, *details: object) -> Any:
+    def __array_function__(self, function: Any, types: object, arguments: Any, options: Any) -> Any:
         # NumPy would otherwise treat the matrix as one element of an array of objects.
         if function in (np.shape, np.ndim, np.iscomplexobj, np.isrealobj):
             return function(SimpleNamespace(shape=self.shape, ndim=2, dtype=self.dtype))
-        raise TypeError(
-            f"numpy.{function.__name__} does not take a SparseMatrix; "
-            "use @, .toarray() or .to_scipy()"
-        )
+        if function is np.common_type:
+            return function(*(np.empty(0, each.dtype) for each in arguments))
+        raise refusal(self, f"numpy.{function.__name__}")
 
     if not TYPE_CHECKING:  # Where it would hide every misspelt name.
 
@@ -394,7 +399,7 @@ def _addend(other: Any) -> View:
     if not is_matrix(other):
         raise TypeError(
             f"a SparseMatrix adds only to another sparse matrix, not {type(other).__name__}; "
-            "use .toarray() for a dense sum"
+            "use .toarray() for a dense sum, or aslinearoperator for a sum of operators"
         )
     return as_view(other)
 
@@ -407,7 +412,7 @@ def _times_dense(view: View, x: Any) -> Any:
     multiplier = routing.known_multiplier(view, x)
     if multiplier and (result := multiplier.try_fast(x, None, 1, 0, None)) is not None:
         return result
-    dimensions = len(_shape_of(x))
+    dimensions = len(shape_of(x))
     if dimensions > 2:
         return routing.multiply_stack(view, x)
     return routing.multiply(view, None, dimensions or 1, x)

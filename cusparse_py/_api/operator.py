@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
 from .._core.devices import CPU
+from .._core.locks import imported
 from .._interop.placement import as_device
 from .._interop.registry import lineage
 from .._names import public
@@ -38,8 +38,7 @@ def aslinearoperator(A: Any, *, like: Any = None) -> Any:
             )
     elif like is not None and as_device(like) != CPU:
         raise TypeError(f"like must be a NumPy or CuPy array, not {type(like).__name__}")
-    methods = {"matvec": operator.matvec}
-    if not isinstance(operator, SpMVPlan):
-        methods.update(matmat=operator.matvec, rmatvec=operator.rmatvec, rmatmat=operator.rmatvec)
-    linalg = importlib.import_module(f"{package}.sparse.linalg")
+    methods = {"matvec": operator.matvec, "matmat": operator.matmat}
+    methods.update(rmatvec=operator.rmatvec, rmatmat=operator.rmatvec)
+    linalg = imported(f"{package}.sparse.linalg")
     return linalg.LinearOperator(operator.shape, dtype=operator.dtype, **methods)

@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.closeable import Closeable, closed_error
+from .._core.closeable import closed_error
 from .._core.devices import Device
 from .._core.dtypes import ACCEPTED_TYPES, require_storable
 from .._core.interface import Options, StreamRef
@@ -18,10 +18,11 @@ from .._names import public
 from .._ops import algebra, one_off
 from .._ops.multiplier import Multiplier
 from .._ops.products import new_multiplier
-from .._ops.view import View, as_operation
+from .._ops.view import ADJOINT, View, as_operation
 from ..bindings.enums import Operation
 from .annotations import Dense, Given, Host, Same, Sparse
-from .matrix import SparseMatrix, as_view, wrap
+from .linear import Linear
+from .matrix import SparseMatrix, as_view, shape_of, wrap
 
 
 def _operator(operation: str, matrix: Any, dense: Any, op: object) -> View:
@@ -219,8 +220,12 @@ def spgemm(A: Sparse, B: Sparse) -> SparseMatrix:
     return wrap(algebra.spgemm(as_view(A), as_view(B, "B")))
 
 
+def _dimensions(x: Any) -> int:
+    return 2 if len(shape_of(x)) == 2 else 1
+
+
 @public
-class SpMVPlan(Closeable):
+class SpMVPlan(Linear):
     """y = alpha op(A) x + beta y, set up once and then called any number of times.
 
     Args:
@@ -235,7 +240,16 @@ class SpMVPlan(Closeable):
         TypeError, ValueError: An argument is not one of those. A call raises as `spmv` does.
     """
 
-    __slots__ = ("_choice", "_dtype", "_multiplier", "_op", "_stream", "_view")
+    __slots__ = (
+        "_adjoint",
+        "_choice",
+        "_dtype",
+        "_multiplier",
+        "_op",
+        "_options",
+        "_stream",
+        "_view",
+    )
 
     def __init__(
         self,
@@ -251,11 +265,13 @@ class SpMVPlan(Closeable):
         view = as_view(A).under(self._op)
         self._dtype = view.dtype if dtype is None else require_storable(dtype, "dtype")
         self._stream = as_stream(stream)
-        multiplier = new_multiplier(view, Options(deterministic=bool(deterministic)))
+        self._options = Options(deterministic=bool(deterministic))
+        multiplier = new_multiplier(view, self._options)
         self._choice = multiplier.prepare(self._dtype, self._stream, bool(tune))
         self._choice += ", tuned" * bool(tune) + ", deterministic" * bool(deterministic)
         self._view: View | None = view
         self._multiplier: Multiplier | None = multiplier
+        self._adjoint: Multiplier | None = None
         view.storage.dependents.add(self)
 
     @overload
@@ -273,13 +289,13 @@ class SpMVPlan(Closeable):
     @overload
     def __call__(self, x: Dense, y: Given, *, alpha: complex = 1, beta: complex = 0) -> Given: ...
     def __call__(self, x: Any, y: Any = None, *, alpha: complex = 1, beta: complex = 0) -> Any:
-        """Returns `y`, updated in place, or a new array of x's kind."""
+        """Returns `y`, updated in place, or a new array of x's kind. x may have columns."""
         multiplier, view = self._multiplier, self._view
         if multiplier is None or view is None:
             raise closed_error(self)
         result = multiplier.try_fast(x, y, alpha, beta, self._stream)
         if result is None:
-            return multiply(view, multiplier, 1, x, y, alpha, beta, self._stream)
+            return multiply(view, multiplier, _dimensions(x), x, y, alpha, beta, self._stream)
         return result
 
     @overload
@@ -301,6 +317,23 @@ class SpMVPlan(Closeable):
     def __matmul__(self, x: Any) -> Any:
         return self(x)
 
+    dot = matmat = __matmul__
+
+    @overload
+    def rmatvec(self, x: Same) -> Same: ...
+    @overload
+    def rmatvec(self, x: Host) -> NDArray[Any]: ...
+    @overload
+    def rmatvec(self, x: Dense) -> Any: ...
+    def rmatvec(self, x: Any) -> Any:
+        """op(A)^H x, by an untuned product that is set up at its first use."""
+        view = self._open_view().then(ADJOINT)
+        multiplier = self._adjoint = self._adjoint or new_multiplier(view, self._options)
+        result = multiplier.try_fast(x, None, 1, 0, self._stream)
+        if result is None:
+            return multiply(view, multiplier, _dimensions(x), x, stream=self._stream)
+        return result
+
     def _open_view(self) -> View:
         if self._view is None:
             raise closed_error(self)
@@ -321,7 +354,9 @@ class SpMVPlan(Closeable):
 
     def close(self) -> None:
         """Free the descriptors, the workspace and any layout that tuning chose."""
-        self._multiplier = self._view = self._stream = None
+        if (view := self._view) is not None:
+            view.storage.dependents.discard(self)
+        self._multiplier = self._adjoint = self._view = self._stream = None
 
     def __repr__(self) -> str:
         if self._view is None:

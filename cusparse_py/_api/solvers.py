@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.closeable import Closeable, closed_error
+from .._core.closeable import closed_error
 from .._core.devices import CPU, Device
 from .._core.promotion import as_scalar, plainest
 from .._names import public
@@ -20,10 +20,11 @@ from .._ops.triangular import Inverse, Triangle, compute_type, require_pivots, s
 from .._ops.view import ADJOINT, View
 from ..bindings.enums import Operation, Policy
 from .annotations import Dense, Given, Host, Same, Sparse
+from .linear import Linear
 from .matrix import SparseMatrix, as_view, wrap
 
 
-class Solver(Closeable):
+class Solver(Linear):
     """What applies the inverse of a matrix that is easy to solve with."""
 
     def _inverses(self, adjoint: bool) -> tuple[str, Sequence[Inverse]]:
@@ -49,7 +50,7 @@ class Solver(Closeable):
         """
         return solve(*self._inverses(adjoint=False), b, out)
 
-    matvec = __matmul__ = solve
+    matvec = matmat = dot = __matmul__ = solve
 
     @overload
     def rmatvec(self, b: Same) -> Same: ...
@@ -136,6 +137,8 @@ class TriangularSolver(Solver):
         return self._open_view().device
 
     def close(self) -> None:
+        if (view := self._view) is not None:
+            view.storage.dependents.discard(self)
         self._view, self._triangles = None, ()
 
 

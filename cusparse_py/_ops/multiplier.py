@@ -198,6 +198,12 @@ class Multiplier(Numbered):
             return
         if x.ndim == 2 and x.shape[1] == 1:
             x, y = x[:, 0], y[:, 0]
+        elif x.ndim == 2 and self._options.deterministic:
+            # Only the products with a vector promise the same bits every time.
+            x = copy_of(backend, x, x.dtype, "F")
+            for column in range(x.shape[1]):
+                self._apply(dtype, types, x[:, column], y[:, column], alpha, beta)
+            return
         product: Product
         if x.ndim == 1:
             product = self._vector_product(dtype, types)

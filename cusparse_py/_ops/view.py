@@ -58,6 +58,7 @@ class Storage(Numbered):
         self.tracked: Any = None
         self.multipliers: dict[Form, Multiplier] = {}
         self.laid_out: dict[Form, Csr] = {}
+        # The open matrices, views, plans and solvers on these values.
         self.dependents: weakref.WeakSet[Closeable] = weakref.WeakSet()
 
     def close(self) -> None:
