@@ -96,6 +96,8 @@ OPERATIONS = {
     "first product": (lambda A: A.T @ X.astype(complex), DENSE @ X),
     "spmm": (lambda A: A @ np.eye(4), DENSE),
     "sum and product": (lambda A: (A + A.T) @ A, 2 * DENSE @ DENSE),
+    "cg": (lambda A: cs.cg(A, DENSE @ X, rtol=1e-15)[0].round(9), X),
+    "sum": (lambda A: A.sum(0), DENSE.sum(0)),
     "ic0": (lambda A: cs.ic0(A).solve(DENSE @ X), X),
 }
 
@@ -104,7 +106,13 @@ OPERATIONS = {
 def test_an_interrupted_first_call_can_be_repeated(device, name):
     operation, expected = OPERATIONS[name]
     operation(cs.SparseMatrix(DENSE, device=device))
-    keeping_state = ("_core/csr", "_ops/view", "_ops/multiplier", "_ops/triangular")
+    keeping_state = (
+        "_core/csr",
+        "_ops/view",
+        "_ops/multiplier",
+        "_ops/triangular",
+        "_ops/krylov/team",
+    )
     for interrupt in each_line(storing=keeping_state):
         A = cs.SparseMatrix(DENSE, device=device)
         with interrupt:

@@ -148,20 +148,20 @@ def test_wrong_shapes(A, shape):
 
 
 @pytest.mark.parametrize(
-    "make",
+    ("make", "error", "message"),
     [
-        lambda shape: np.ones(shape, object),
-        lambda shape: np.ones(shape, np.longdouble),
-        lambda shape: np.ma.masked_all(shape),
-        lambda shape: "text",
-        lambda shape: None,
-        lambda shape: {1: 2},
-        lambda shape: [[1], [1, 2]],
+        (lambda shape: np.ones(shape, object), TypeError, "(of|has the element type) object; use"),
+        (lambda shape: np.ones(shape, "g"), TypeError, "(of|has the element type) float128; use"),
+        (lambda shape: "text", TypeError, "(of|has the element type) str128; use"),
+        (np.ma.masked_all, TypeError, r"is a masked array; pass \w+.filled"),
+        (lambda shape: None, TypeError, "must be an array, not NoneType"),
+        (lambda shape: {1: 2}, TypeError, "must be an array, not dict"),
+        (lambda shape: [[1], [1, 2]], ValueError, "is not a rectangular array"),
     ],
 )
-def test_operands_that_are_not_arrays_of_numbers(A, make):
+def test_operands_that_are_not_arrays_of_numbers(A, make, error, message):
     for entry_point, shape in dense_entry_points(A):
-        with pytest.raises((TypeError, ValueError)):
+        with pytest.raises(error, match=rf"\b(x|b|A|B|values|lower) {message}"):
             entry_point(make(shape))
 
 
