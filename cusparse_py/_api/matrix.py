@@ -343,12 +343,12 @@ class SparseMatrix(Elementwise, Reductions, Selection, Rebinding, Linear):
     def __neg__(self) -> SparseMatrix:
         return wrap(routing.scale(self._view, -1))
 
-    def __array_function__(self, function: Any, types: object, arguments: Any, options: Any) -> Any:
+    def __array_function__(self, function: Any, *details: Any) -> Any:
         # NumPy would otherwise treat the matrix as one element of an array of objects.
         if function in (np.shape, np.ndim, np.iscomplexobj, np.isrealobj):
             return function(SimpleNamespace(shape=self.shape, ndim=2, dtype=self.dtype))
         if function is np.common_type:
-            return function(*(np.empty(0, each.dtype) for each in arguments))
+            return function(*(np.empty(0, each.dtype) for each in details[1]))
         raise refusal(self, f"numpy.{function.__name__}")
 
     if not TYPE_CHECKING:  # Where it would hide every misspelt name.
