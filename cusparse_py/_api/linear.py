@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from .._core.closeable import Closeable
 from .._core.locks import imported
+from .._interop.tracing import is_compiling
 
 # These defer to our reflected operators only if np.asarray gives them a 0-d array of objects.
 _SCIPY_OPERATORS = ("_matmul_dispatch", "_comparison", "__eq__", "__ne__")
@@ -59,7 +60,7 @@ class Linear(Closeable):
         @property
         def __class__(self) -> type:
             """What `isinstance` asks, once the real type has not matched."""
-            asker = _asker()
+            asker = ("", "") if is_compiling() else _asker()
             if asker == _COMPRESSED_CONSTRUCTOR:
                 raise refusal(self, "SciPy's sparse constructor, which was called here,")
             if asker[0] == _EXPM_MULTIPLY:

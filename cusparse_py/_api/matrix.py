@@ -19,6 +19,7 @@ from .._frameworks.infix import torch_function
 from .._interop.placement import place
 from .._interop.registry import adapter_of
 from .._interop.sparse import is_sparse
+from .._interop.tracing import is_compiling
 from .._names import public
 from .._ops import algebra, construct, export, pickling
 from .._ops.call import Operand
@@ -93,7 +94,8 @@ class SparseMatrix(Elementwise, Reductions, Selection, Rebinding, Linear):
     def _adopt(self, view: View, is_base: bool = True) -> SparseMatrix:
         self._open: View | None = view
         self._is_base = is_base
-        view.storage.dependents.add(self)
+        if not is_compiling():
+            view.storage.known_dependents().add(self)
         return self
 
     @property
@@ -244,7 +246,7 @@ class SparseMatrix(Elementwise, Reductions, Selection, Rebinding, Linear):
         """Free the matrix, with its views, plans and solvers. A view closes only itself."""
         view, self._open = self._open, None
         if view is not None:
-            view.storage.dependents.discard(self)
+            view.storage.known_dependents().discard(self)
             if self._is_base:
                 view.storage.close()
 

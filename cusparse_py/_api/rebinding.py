@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .._interop.tracing import is_compiling
 from .mixin import MatrixMixin
 
 if TYPE_CHECKING:
@@ -20,8 +21,10 @@ class Rebinding(MatrixMixin):
 
     def _rebound(self, symbol: str, function: Callable[[Any, Any], Result], other: Any) -> Result:
         result = function(self, other)
+        if is_compiling():
+            return result
         # The operand does not count, or `A += A.T` would always warn.
-        left = [each for each in self._view.storage.dependents if each is not other]
+        left = [each for each in self._view.storage.known_dependents() if each is not other]
         if kinds := sorted({type(each).__name__ for each in left if each is not self}):
             warnings.warn(
                 f"A {symbol}= ... makes a new matrix, and the plans, views and solvers of the old "

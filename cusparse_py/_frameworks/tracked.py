@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import Any, NamedTuple
 
+from .._core.closeable import Closeable
 from .._core.csr import Csr, Pattern, copy_of
 from .._core.dtypes import NumpyType
 from .._interop.registry import recorder_of
@@ -48,12 +49,19 @@ class TrackedStorage(Storage):
         settled = vars(Storage(Csr(self.pattern.owned(), data), self.base.assembly))
         if has_gradient or recorder_of(values):
             settled["tracked"] = values
+        settled["dependents"] = self.known_dependents()
         # In one step, since other threads may be looking.
         vars(self).update(settled)
         self.take_number()
 
+    def known_dependents(self) -> weakref.WeakSet[Closeable]:
+        """Without making the rest."""
+        dependents: weakref.WeakSet[Closeable]
+        dependents = vars(self).setdefault("dependents", weakref.WeakSet())
+        return dependents
+
     def close(self) -> None:
-        vars(self).setdefault("dependents", weakref.WeakSet())
+        self.known_dependents()
         super().close()
         vars(self).update(base=None, pattern=None, source=None, lender=None)
 

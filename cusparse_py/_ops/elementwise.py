@@ -12,7 +12,8 @@ from .._core.interface import Array, DeviceBackend, Shape
 from .._core.promotion import as_scalar, pair_types, with_scalars
 from . import algebra, exact
 from .export import stored_arrays, to_dense
-from .view import View
+from .vast import has_vast_rows
+from .view import TRANSPOSE, View
 
 
 def _product_type(
@@ -66,6 +67,8 @@ def multiply_sparse(left: View, right: View) -> View:
         left, right, _, _ = algebra.together(left, right, "multiply")
         return multiply(left, to_dense(right, stored_arrays(left)[0]))
     left, right, compute, result = algebra.together(left, right, "multiply")
+    if has_vast_rows(left, right):
+        return multiply_sparse(left.then(TRANSPOSE), right.then(TRANSPOSE)).then(TRANSPOSE)
     with left.call("multiply") as call:
         backend = call.backend
         if is_whole(result):

@@ -7,8 +7,9 @@ import numpy as np
 from .._core.csr import Csr, ready
 from .._core.dtypes import NumpyType
 from .._core.promotion import floating, types_for
+from . import vast
 from .reductions import stored_axis
-from .view import View
+from .view import TRANSPOSE, View
 
 
 def require_real(dtype: NumpyType) -> None:
@@ -22,7 +23,10 @@ def softmax(view: View, axis: object = 1) -> View:
     require_real(view.dtype)
     compute, result = floating(types_for(view.dtype))
     with call:
-        backend, matrix = call.backend, view.along(along)
+        # Only the columns that have entries need a maximum and a sum.
+        is_vast = along == 0 and vast.has_vast_rows(View(view.storage, TRANSPOSE))
+        lines = vast.without_empty_columns(view)[0][0] if is_vast else view
+        backend, matrix = call.backend, lines.along(along)
         scores = Csr(matrix.pattern, ready(backend, matrix.data, compute))
         weights = Csr(matrix.pattern, backend.empty((matrix.nnz,), compute))
         if matrix.nnz:

@@ -61,6 +61,9 @@ class Storage(Numbered):
         # The open matrices, views, plans and solvers on these values.
         self.dependents: weakref.WeakSet[Closeable] = weakref.WeakSet()
 
+    def known_dependents(self) -> weakref.WeakSet[Closeable]:
+        return self.dependents
+
     def close(self) -> None:
         if self.await_readers is not None:
             self.await_readers()
