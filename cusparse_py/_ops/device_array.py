@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,9 +48,9 @@ def _operators(operation: np.ufunc) -> tuple[_Operator, _Operator, _Operator]:
     return _operator(operation), _operator(operation, reflected=True), in_place
 
 
-def _lacking(what: str) -> Callable[..., NoReturn]:
+def _lacking(what: str, kind: type[TypeError] = TypeError) -> Callable[..., NoReturn]:
     def method(self: DeviceArray, *others: object) -> NoReturn:
-        raise arithmetic.unsupported(what)
+        raise arithmetic.unsupported(what, kind)
 
     return method
 
@@ -175,12 +175,8 @@ class DeviceArray(GpuArray):
         except TypeError:
             raise arithmetic.unsupported("indexing but by integers and slices of them") from None
 
-    if not TYPE_CHECKING:  # Where it would hide every misspelt name.
-
-        def __getattr__(self, name: str) -> Any:
-            if not name.startswith("_") and hasattr(np.ndarray, name):
-                raise arithmetic.unsupported(repr(name), arithmetic.UnsupportedError)
-            raise AttributeError(f"'DeviceArray' object has no attribute {name!r}")
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in _MISSING_NAMES]
 
     def __setitem__(self, key: int | slice | tuple[int | slice, ...], values: Any) -> None:
         """Copy a number, or any library's array of the same shape, into that part."""
@@ -219,6 +215,12 @@ class DeviceArray(GpuArray):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return CUDA_DEVICE, self.device.index or 0
+
+
+# These say where to find NumPy's other names. A `__getattr__` would slow every planned product.
+_MISSING_NAMES = {name for name in dir(np.ndarray) if name[0] != "_"} - {*dir(DeviceArray)}
+for _name in _MISSING_NAMES:
+    setattr(DeviceArray, _name, property(_lacking(repr(_name), arithmetic.UnsupportedError)))
 
 
 def for_user(array: GpuArray, readonly: bool = False) -> DeviceArray:
