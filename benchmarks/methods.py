@@ -65,7 +65,8 @@ def speedups(source: Any, device: cs.Device) -> Iterator[tuple[str, float]]:
     arguments = [(cs.SparseMatrix(source, device=device), ours), (source, theirs)]
     for name, method in _METHODS.items():
         actions = [functools.partial(method, *pair) for pair in arguments]
-        if not np.allclose(*(_fingerprint(action()) for action in actions), atol=1e-6):
+        result, expected = (_fingerprint(action()) for action in actions)
+        if not np.allclose(result, expected, atol=1e-6):
             raise ArithmeticError(f"{name} differs from SciPy's")
         times = [[elapsed(device, action) for action in actions] for _ in range(_ROUNDS)]
         our_time, their_time = np.min(times, axis=0)

@@ -296,7 +296,8 @@ class SparseMatrix(Elementwise, Reductions, Selection, Rebinding, Linear):
     def dot(self, other: Dense) -> Any: ...
     def dot(self, other: Any) -> Any:
         """`A @ other`, or for a number `A * other`."""
-        return self * other if isinstance(other, numbers.Number) else self @ other
+        is_number = isinstance(other, numbers.Number) or getattr(other, "shape", None) == ()
+        return self * other if is_number else self @ other
 
     @overload
     def __rmatmul__(self, other: Same) -> Same: ...

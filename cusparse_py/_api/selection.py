@@ -23,7 +23,7 @@ class Selection(MatrixMixin):
     __iter__ = None
 
     @overload
-    def __getitem__(self, key: tuple[int, int]) -> Any: ...  # type: ignore[overload-overlap]
+    def __getitem__(self, key: tuple[int, int]) -> Any: ...
     @overload
     def __getitem__(self, key: _Lines | tuple[_Lines, _Lines]) -> SparseMatrix: ...
     def __getitem__(self, key: Any) -> Any:

@@ -167,7 +167,7 @@ def clip(array: GpuArray, low: Any, high: Any) -> GpuArray:
     dtype = _rehearsed(np.clip, values, *bounds)
     model = _largest([term for term in (values, *bounds) if term is not None])
     with call:
-        target = call.backend.empty(model.shape, dtype, order_of(model.array))
+        target: GpuArray = call.backend.empty(model.shape, dtype, order_of(model.array))
         for operation, bound in zip((np.maximum, np.minimum), bounds, strict=True):
             _apply(call, operation, target, [values, values if bound is None else bound])
             values = Operand(target, "the result")

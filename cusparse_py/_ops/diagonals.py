@@ -29,7 +29,7 @@ def eye(n: object, device: object, dtype: object) -> View:
     element = FLOAT64 if dtype is None else require_storable(dtype, "dtype")
     with Call("eye", place(device, CPU)) as call:
         values = call.backend.empty((size,), element)
-        call.backend.apply(np.absolute, values, element.type(1))
+        call.backend.apply(np.absolute, values, element.type(1))  # Fills it, with no upload.
         return _on_diagonal(call, values)
 
 

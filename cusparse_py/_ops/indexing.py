@@ -12,6 +12,7 @@ from .._core.dtypes import BOOL, INT64
 from .._core.interface import Array
 from .._core.promotion import as_integer
 from .._core.selection import Band
+from .._errors import ElementTypeError
 from .call import Call, Operand
 from .exact import value_range
 from .export import to_dense
@@ -38,17 +39,21 @@ def _out_of_range(index: int, side: str, length: int) -> IndexError:
 def _choice(call: Call, key: Any, side: str, length: int) -> _Choice:
     if isinstance(key, slice):
         chosen = range(length)[key]
-        # A slice's step may be too large for 64 bits.
-        return (
-            chosen if len(chosen) > 1 else range(chosen[0], chosen[0] + 1) if chosen else range(0)
-        )
+        if len(chosen) > 1:
+            return chosen
+        # Its step may be too large for 64 bits, and its ends out of bounds or order.
+        return range(chosen[0], chosen[0] + 1) if chosen else range(0)
     if isinstance(key, numbers.Integral):
         raise IndexError(
             f"a {side} alone would not be a matrix; select it with [{key}] in place of {key}"
         )
-    operand = call.take(key, f"the {side} index")
+    wanted = f"a {side} index must hold integers or booleans, of up to 64 bits"
+    try:
+        operand = call.admit(Operand(key, f"the {side} index"))
+    except ElementTypeError as error:
+        raise IndexError(f"{wanted}, not {error.found}") from None
     if operand.dtype.kind not in "biu" and operand.array.size:
-        raise IndexError(f"a {side} index must hold integers or booleans, not {operand.dtype}")
+        raise IndexError(f"{wanted}, not {operand.dtype}")
     if operand.dtype == BOOL and operand.shape != (length,):
         raise IndexError(f"the {side} mask has the shape {operand.shape}, but needs ({length},)")
     return operand

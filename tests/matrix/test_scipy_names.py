@@ -13,7 +13,12 @@ from tests import support as s
 
 def test_dot_and_transpose(device):
     matrix = cs.SparseMatrix(s.A_DENSE, device=device)
-    for other, dense in [([1, 2], [1, 2]), (matrix, s.A_DENSE), (3, 3)]:
+    for other, dense in [
+        ([1, 2], [1, 2]),
+        (matrix, s.A_DENSE),
+        (3, 3),
+        (cs.to_device(3, device), 3),
+    ]:
         s.assert_close(matrix.dot(other), s.A_DENSE.dot(dense))
     view, copied = matrix.transpose(), matrix.transpose(copy=True)
     matrix.set_values([2, 4, 6])

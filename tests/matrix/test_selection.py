@@ -102,6 +102,7 @@ def test_a_selection_is_a_copy_that_keeps_stored_zeros(device):
         ((0, 3), "column index 3 is out of range"),
         ([True], r"mask has the shape \(1,\), but needs \(2,\)"),
         ([0.5], "integers or booleans"),
+        (([2**70], ...), "up to 64 bits"),
         (1, r"select it with \[1\]"),
         ([[0, 1]], "one dimension"),
         (([0, 1], [0, 1]), r"A\[rows\]\[:, columns\]"),

@@ -52,10 +52,19 @@ def conversions(A: cs.SparseMatrix, d: cs.DeviceArray) -> None:
     assert_type(A.toarray(like=d), cs.DeviceArray)
 
 
+def methods(A: cs.SparseMatrix, x: NDArray[np.float32], d: cs.DeviceArray) -> None:
+    assert_type(A.sum(axis=0), NDArray[Any])
+    assert_type(A.max(axis=1, like=d), cs.DeviceArray)
+    assert_type(A[1:, [0, 2]].multiply(x).tril() + cs.diags(d), cs.SparseMatrix)
+    assert_type(A[d > 0], cs.SparseMatrix)
+    assert_type(abs(2 * d - d**2).clip(0, 1), cs.DeviceArray)
+
+
 def mistakes(A: cs.SparseMatrix, x: NDArray[np.float32]) -> None:
     cs.spmv("nonsense", x)  # type: ignore[call-overload]
     cs.spmv(A, 3)  # type: ignore[call-overload]
     cs.spmv(A, x, [0.0])  # type: ignore[call-overload]
     cs.SpMVPlan(x)  # type: ignore[arg-type]
     cs.ic0("A.mtx")  # type: ignore[arg-type]
+    A.tocsc()  # type: ignore[attr-defined]
     A @ 2  # type: ignore[operator]

@@ -96,7 +96,8 @@ def _column_sums(target: Vector, matrix: Csr) -> None:
 
 def _row_extremes(operation: np.ufunc, target: Vector, matrix: Csr) -> Vector:
     """Returns the number of entries in each row."""
-    indptr, lengths = matrix.pattern.indptr, np.diff(matrix.pattern.indptr)
+    indptr: Vector = matrix.pattern.indptr
+    lengths = np.diff(indptr)
 
     def reduce_rows(start: int, stop: int) -> None:
         filled = start + np.flatnonzero(lengths[start:stop])

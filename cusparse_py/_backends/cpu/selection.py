@@ -63,7 +63,7 @@ def _find_runs(
 ) -> None:
     """Where each row's part of the band begins, and how long it is."""
 
-    def first_at_least(low: int, high: int, column: int) -> int:
+    def first_at_least(low: Any, high: Any, column: int) -> Any:
         while high - low > 16:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if indices[middle] < column else (low, middle)
@@ -152,9 +152,10 @@ def _copy_chosen(
                     indices[to], values[to] = place, source_values[k]
                     to, place = to + one, following[np.uint64(place)]
             k += one
-        for k in range(begin + one, end):
-            place, value, to = indices[k], values[k], k
-            if indices[k - one] < place:
+        for at in range(begin + one, end):
+            to = np.uint64(at)
+            place, value = indices[to], values[to]
+            if indices[to - one] < place:
                 continue
             if end - begin > _SHORT_ROW:
                 is_unsorted = True
