@@ -9,14 +9,16 @@ device = "cuda" if torch.cuda.is_available() else "cpu"
 labels = torch.arange(200, device=device) % 2
 features = torch.randn(200, 4, device=device) + 0.5 * labels[:, None]
 edges = torch.rand(200, 200, device=device) < torch.where(labels == labels[:, None], 0.1, 0.02)
-graph = cs.SparseMatrix(edges, device=device)
+graph = cs.SparseMatrix(edges, device=device, dtype=torch.float32)
 
 
 class Layer(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.linear = torch.nn.Linear(4, 2)
-        self.edge_weights = torch.nn.Parameter(torch.full((graph.nnz,), 0.1))
+        # At first, each node takes the mean of its neighbours.
+        mean = graph.multiply(1 / graph.sum(axis=1, like=features)[:, None])
+        self.edge_weights = torch.nn.Parameter(mean.values(like=features).clone())
 
     def forward(self, x):
         return graph.with_values(self.edge_weights) @ self.linear(x)
