@@ -22,5 +22,4 @@ SECTIONS: dict[str, Section] = {
     "methods": methods.figures,
     "solvers": solvers.of_solvers,
     "overheads": targets.of_overheads,
-    "methods": methods.figures,
 }
