@@ -106,3 +106,15 @@ def test_blocks_that_are_not_full_are_noticed(sim, second_block_row):
     before = sim.calls["cusparseCreateBsr"]
     cs.SpMVPlan(cs.SparseMatrix(dense), tune=True)
     assert sim.calls["cusparseCreateBsr"] == before
+
+
+def test_the_methods_stall_no_thread_on_a_long_row(sim, cuda):
+    matrix = on_gpu(source := with_rows([3, LONG, 0]), cuda)
+    with sim.measuring() as costs:
+        sums, greatest = matrix.sum(1), matrix.max(1)
+        weights = matrix.softmax().multiply(np.full((3, 1), 2.0)).sum(1)
+        selected = matrix[[1, 1]].multiply(matrix.triu()[:2])[:, ::-1].sum()
+    assert (sums == source.sum(1)).all() and greatest.tolist() == [3, 7, 0]
+    np.testing.assert_allclose(weights, [2, 2, 0])
+    assert selected == source[[1, 1]].multiply(scipy.sparse.triu(source).tocsr()[:2]).sum()
+    assert costs.longest_thread < LONG // 16
