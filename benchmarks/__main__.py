@@ -82,7 +82,7 @@ class _Run:
         if group in ("large", "file"):
             variants += [(matrix, products.Reference(matrix, "T")), (matrix.astype("f4"), plain)]
         for typed, reference in variants:
-            case = {"group": group, "matrix": name, "nnz": int(matrix.nnz)}
+            case: dict[str, Any] = {"group": group, "matrix": name, "nnz": int(matrix.nnz)}
             case |= products.compare(typed, reference, self._device, self._bandwidth)
             self.failed |= bool({OPERATOR, PLAN, TUNED, ONE_OFF} & case["failed"].keys())
             print(products.table(case), flush=True)

@@ -131,7 +131,7 @@ def _bare(case: Case) -> Entry:
     """NVIDIA's recommended sequence, with the default algorithm."""
     matrix, dtype = case.matrix, case.x.dtype
     host = (case.x, np.zeros(case.rows, dtype))
-    arrays = [*case.arrays[::-1], *(cs.to_device(array, case.device) for array in host)]
+    arrays: list[Any] = [*case.arrays[::-1], *(cs.to_device(array, case.device) for array in host)]
     *parts, x, y = (array.__cuda_array_interface__["data"][0] for array in arrays)
 
     def made(handle: Any, create: Any, destroy: Any, *arguments: Any) -> Any:

@@ -56,7 +56,6 @@ def _sanitized(tool: str, command: list[str]) -> Step:
 
 
 def _steps(folder: Path) -> list[Step]:
-    """Their limits add up to less than ten minutes."""
     program, sample = [sys.executable, "-m", "cusparse_py"], real_matrix("bcsstk13.mtx")
     tests = pytest_command("--gpu", "-m", "(cuda or gpu) and not downloads", "--durations=5")
     tests += [f"--ignore=tests/{name}" for name in ("bindings", "codegen", "files", "simulator")]
@@ -68,7 +67,7 @@ def _steps(folder: Path) -> list[Step]:
         _sanitized("memcheck", [*program, "check"]),
         # NVIDIA's own kernels are not ours to mend, and would take most of the time.
         _sanitized("racecheck", ["--kernel-name-exclude", "regex=^_Z", *program, "check"]),
-        Step("benchmark", [*benchmark, "--json", str(folder / "gpu-benchmark.json")], 210),
+        Step("benchmark", [*benchmark, "--json", str(folder / "gpu-benchmark.json")], 300),
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import cusparse_py as cs
 
-from . import drop_in, matrices, methods, solvers, spmm, targets, tuning_cost
+from . import drop_in, graph_layer, growth, matrices, methods, solvers, spmm, targets, tuning_cost
 
 Section = Callable[[cs.Device], Iterable[targets.Figure]]
 
@@ -17,9 +17,11 @@ def _on_cpu(figures: Callable[[], Iterable[targets.Figure]]) -> Section:
 
 SECTIONS: dict[str, Section] = {
     "drop-in": drop_in.figures,
+    "solvers": solvers.of_solvers,
     "spmm": _on_cpu(spmm.figures),
     "tuning": _on_cpu(lambda: tuning_cost.figures(matrices.large())),
+    "graph-layer": graph_layer.figures,
     "methods": methods.figures,
-    "solvers": solvers.of_solvers,
+    "growth": growth.of_growth,
     "overheads": targets.of_overheads,
 }
