@@ -63,9 +63,9 @@ def operation(result: Callable[..., Any]) -> Callable[[Callable[[Code], Any]], A
 _OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
 
 
-def inner(function: Callable[..., Any]) -> Any:
+def inner(function: Callable[..., Any], **more: Any) -> Any:
     """A function that only kernels call. It is cached as part of them."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS, **more}
     return numba.njit(function, error_model="numpy", **options)
 
 

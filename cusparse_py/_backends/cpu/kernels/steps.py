@@ -1,22 +1,24 @@
-"""The solvers' vector steps on the host's threads."""
+"""The solvers' vector steps on the threads that tuned products use. Importing it imports Numba."""
 
 from __future__ import annotations
 
 import cmath
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._core.dtypes import FLOAT64, NumpyType
-from ..._core.steps import Ratio, Step
+from ...._core.dtypes import FLOAT64, NumpyType
+from ...._core.steps import Ratio, Step
+from ...._layouts.packed import Vector
 from . import step_loops as loops
-from .step_loops import Vector
-from .threads import map_blocks, threads_for
+from .codegen import specialised
+from .crew import crew
 
-# Each chunk is summed apart, so that no sum depends on the number of threads.
-_CHUNK = 2048
+# An element of a step costs about as much as this many entries of a product.
+_WORK_PER_ELEMENT = 2
+
+_entries: dict[tuple[Any, NumpyType], Callable[..., None]] = {}
 
 
 class HostSteps:
@@ -27,14 +29,8 @@ class HostSteps:
         self._zero: complex = self._wide.type(0).item()
         self._table = [self._zero] * slots
         self._origin, self._halt = 0, (0, -1.0)
-        starts = np.arange(0, max(size, 1), _CHUNK)
-        numbered = (np.arange(len(starts)), starts, np.minimum(starts + _CHUNK, size))
-        self._chunks = np.stack(numbered, axis=1).astype(np.uint64)
-        self._pairs = np.zeros((len(starts), 2), self._wide)
-        threads = threads_for(size)
-        self._shares = list(
-            itertools.pairwise(len(starts) * i // threads for i in range(threads + 1))
-        )
+        self._size, self._dtype = size, dtype
+        self._pairs = np.zeros((max(-(-size // loops.CHUNK), 1), 2), self._wide)
 
     def read(self) -> Sequence[complex]:
         return self._table
@@ -62,34 +58,27 @@ class HostSteps:
         quotient = table[(origin + ratio[0]) % size] / divisor
         return quotient if cmath.isfinite(quotient) else self._zero
 
-    def _run(self, loop: Callable[..., None], *arguments: Any) -> None:
-        chunks = self._chunks
-        if len(self._shares) == 1:
-            loop(chunks, *arguments)
-        else:
-            map_blocks(lambda first, last: loop(chunks[first:last], *arguments), self._shares)
-
-    def _keep(self, partial: Vector, sums: int) -> None:
-        if len(partial) == 1:
-            totals = partial[0]
-        else:
-            with np.errstate(all="ignore"):
-                totals = partial.sum(axis=0)
-        self.write(self._position(sums), totals.tolist())
+    def _run(self, loop: Any, partial: Vector, operands: tuple[Any, ...], passes: int = 1) -> None:
+        """Operands are packed and writable, so their types follow from the element type."""
+        arguments = ((self._size, partial), operands)
+        if (entry := _entries.get((loop, self._dtype))) is None:
+            entry = _entries[loop, self._dtype] = specialised(loop, arguments, crew.alone)
+        entry(arguments, crew.team(self._size * _WORK_PER_ELEMENT * passes)[0])
 
     def _step(
         self,
-        loop: Callable[..., None],
+        loop: Any,
         vectors: Sequence[Vector | None],
         ratios: Sequence[Ratio | None] = (),
         sums: int | None = None,
     ) -> Step:
-        arrays = [self._pairs, *(self._absent if each is None else each for each in vectors)]
+        arrays = [self._absent if each is None else each for each in vectors]
+        totals = self._pairs[0]
 
         def step() -> None:
-            self._run(loop, *arrays, *map(self._quotient, ratios))
+            self._run(loop, self._pairs, (*arrays, *map(self._quotient, ratios)))
             if sums is not None:
-                self._keep(self._pairs, sums)
+                self.write(self._position(sums), totals.tolist())
 
         return step
 
@@ -128,33 +117,25 @@ class HostSteps:
         return np.array(self._table[start : start + count], self._wide)
 
     def project(self, basis: Vector, known: int | None, sums: int) -> Callable[[int], None]:
-        partial = np.empty((len(self._chunks), len(basis)), self._wide)
+        partial = np.empty((len(self._pairs), len(basis)), self._wide)
 
         def step(count: int) -> None:
             factors = self._known(0, 0) if known is None else self._known(known, count)
-            self._run(loops.project, partial, basis, count, factors)
-            self._keep(partial[:, : count + 1], sums)
+            self._run(loops.project, partial, (basis, count, factors), count)
+            self.write(self._position(sums), partial[0, : count + 1].tolist())
 
         return step
 
     def combine(self, basis: Vector, known: int) -> Callable[[Vector, int, float], None]:
         def step(y: Vector, count: int, factor: float) -> None:
-            self._run(loops.combine, self._pairs, y, basis, self._known(known, count), factor)
+            operands = (y, basis, self._known(known, count), float(factor))
+            self._run(loops.combine, self._pairs, operands, max(count, 1))
 
         return step
 
     def multiply(self, y: Vector, d: Vector, x: Vector) -> None:
-        def multiply(first: int, last: int) -> None:
-            part = slice(first * _CHUNK, last * _CHUNK)
-            with np.errstate(all="ignore"):
-                np.multiply(d[part], x[part], out=y[part])
-
-        map_blocks(multiply, self._shares)
+        self._run(loops.multiply, self._pairs, (y, d, x))
 
     def invert(self, d: Vector) -> None:
         with np.errstate(all="ignore"):
             np.reciprocal(d, out=d)
-
-
-def plan_steps(size: int, dtype: NumpyType, slots: int) -> HostSteps:
-    return HostSteps(size, dtype, slots)
