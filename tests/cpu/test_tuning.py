@@ -64,10 +64,10 @@ def test_only_the_layouts_that_suit_the_structure_are_timed(prefer, source, expe
 def test_the_description_follows_the_values(prefer):
     prefer("packed")
     matrix = cs.SparseMatrix(scipy.sparse.eye_array(32_000), device="cpu")
-    # A step has 8 bytes and 4 for its values' place, and its slice has 16.
-    assert "stored transpose, 0.9 bytes per entry" in repr(cs.SpMVPlan(matrix.T, tune=True))
+    # A step has 8 bytes and 4 for its values' place, and its slice has 20.
+    assert "stored transpose, 1.0 bytes per entry" in repr(cs.SpMVPlan(matrix.T, tune=True))
     matrix.set_values(np.arange(32_000.0))
-    assert "packed slices, 8.9 bytes per entry" in repr(cs.SpMVPlan(matrix, tune=True))
+    assert "packed slices, 9.0 bytes per entry" in repr(cs.SpMVPlan(matrix, tune=True))
 
 
 @pytest.mark.parametrize("fault", [None, MemoryError])

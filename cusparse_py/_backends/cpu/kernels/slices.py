@@ -18,6 +18,7 @@ from .results import update
 
 _ALL_LANES = -1
 _SLOTS_AHEAD = 8 * LANES
+_EDGE_ROWS_AHEAD, _EDGE_COLUMNS, _EDGE_BYTES = packed.WINDOW + 6 * LANES, 2 * LANES, 4
 _MOST_BOUNDS = 4096
 
 
@@ -44,7 +45,7 @@ def _add_diagonals(sums: Any, first: int, last: int, steps: Vector, values: Any,
 
 @inner
 def _add_gathered(
-    sums: Any, step: int, last: int, steps: Vector, values: Any, x: Vector, columns: Vector, at: int
+    sums: Any, step: Any, last: int, steps: Vector, values: Any, x: Vector, columns: Vector, at: int
 ) -> Any:
     """Here lanes only ever drop out, so the full steps, which need no mask, come first."""
     while step < last and steps[step, 0] == _ALL_LANES:
@@ -65,7 +66,9 @@ def _add_gathered(
 
 @job
 def _multiply_block(arguments: Any, block: int, blocks: int, seat: int) -> None:
-    (bounds, slices, steps, narrow, wide, rows, cuts, values), x, y, alpha, beta = arguments
+    ((bounds, slices, steps, narrow, wide, rows, edges, cuts), values), x, y, alpha, beta = (
+        arguments
+    )
     cut_rows, is_last_piece = cuts
     room, one, sums = simd.on_stack(y, LANES), simd.zeros(y, 1), simd.zeros(y, LANES)
     start = bounds[(len(bounds) - 1) * block // blocks]
@@ -78,6 +81,7 @@ def _multiply_block(arguments: Any, block: int, blocks: int, seat: int) -> None:
         if coding == packed.DIAGONAL:
             sums = _add_diagonals(sums, first, last, steps, values, x)
         elif coding == packed.NARROW:
+            simd.prefetch(x, edges[index], _EDGE_COLUMNS)
             sums = _add_gathered(sums, first, last, steps, values, x, narrow, LANES * unit)
         else:
             sums = _add_gathered(sums, first, last, steps, values, x, wide, LANES // 2 * unit)
@@ -123,30 +127,40 @@ def _bounds(structure: Structure, is_last_piece: Vector) -> Vector:
     return bounds
 
 
+def _leading_edges(matrix: Csr, structure: Structure) -> Vector:
+    """For each slice, the furthest column that rows a little further on will have reached.
+
+    A mesh meets new parts of x there, in too ragged an order for the processor to foresee.
+    """
+    indptr, indices, _ = matrix.arrays
+    reached = np.maximum.accumulate(indices.take(indptr[1:] - 1, mode="clip"))
+    rows = structure.slices[:, POSITION].astype(np.int64) + _EDGE_ROWS_AHEAD
+    edges: Vector = reached.take(rows, mode="clip").astype(np.int32)
+    return edges
+
+
 class PackedSlices:
     def __init__(self, matrix: Csr, structure: Structure, may_code: bool) -> None:
         self._matrix, self._structure, self._may_code = matrix, structure, may_code
         self.is_coded = False
-
-    def fill(self) -> Filled:
-        matrix, structure = self._matrix, self._structure
-        values = encode_values(structure, matrix.pattern.indptr, matrix.data, self._may_code)
         is_last_piece = np.zeros(len(structure.piece_entries), bool)
         is_last_piece[structure.cut_starts[1:] - 1] = True
-        cuts = (structure.cut_rows.repeat(np.diff(structure.cut_starts)), is_last_piece)
-        nbytes = structure.nbytes + values.nbytes
-        arrays = (
+        self._arrays = (
             _bounds(structure, is_last_piece),
             structure.slices,
             structure.steps,
             structure.columns,
             structure.columns.view(np.uint32),
             structure.row_order,
-            cuts,
-            tuple(values),
+            _leading_edges(matrix, structure),
+            (structure.cut_rows.repeat(np.diff(structure.cut_starts)), is_last_piece),
         )
+
+    def fill(self) -> Filled:
+        matrix, structure = self._matrix, self._structure
+        values = encode_values(structure, matrix.pattern.indptr, matrix.data, self._may_code)
         self.is_coded = bool(len(values.table))
-        traits = ["packed slices"]
-        traits += ["sorted rows"] * bool(len(structure.row_order))
-        traits += ["coded values"] * self.is_coded
-        return Filled(_multiply, arrays, ", ".join(traits), nbytes)
+        description = "packed slices" + ", sorted rows" * bool(len(structure.row_order))
+        description += ", coded values" * self.is_coded
+        nbytes = structure.nbytes + values.nbytes + _EDGE_BYTES * len(structure.slices)
+        return Filled(_multiply, (self._arrays, tuple(values)), description, nbytes)
