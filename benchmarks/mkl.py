@@ -29,7 +29,8 @@ class MklMatrix:
         library = next(file for file in files if file.name.startswith("libmkl_rt.so"))
         self._library, self._handle = ctypes.CDLL(str(library.locate())), ctypes.c_void_p()
         is_double = matrix.dtype == np.float64
-        self._letter, self._scalar = ("d", ctypes.c_double) if is_double else ("s", ctypes.c_float)
+        self._letter = "d" if is_double else "s"
+        self._scalar: Any = ctypes.c_double if is_double else ctypes.c_float
         self._arrays = (matrix.indptr, matrix.indptr[1:], matrix.indices, matrix.data)
         layout = (0, *matrix.shape, *(array.ctypes for array in self._arrays))
         self._call(f"{self._letter}_create_csr", ctypes.byref(self._handle), *layout)

@@ -29,7 +29,8 @@ def speedup(source: Any, width: int, order: Literal["C", "F"]) -> float:
     matrix, expected = cs.SparseMatrix(source, device=CPU), source @ x
     y = np.empty(expected.shape, order=order)
     with contextlib.closing(MklMatrix(source)) as peer:
-        products = {"MKL": peer.product(x, y), "ours": lambda: cs.spmm(matrix, x, y)}
+        products = {"MKL": peer.product(x, y)}
+        products["ours"] = lambda: cs.spmm(matrix, x, y)
         peer.optimize()
         for name, product in products.items():
             y.fill(np.nan)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -12,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ...._core.jit import jit
+from ...._layouts import packed
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -61,6 +64,8 @@ def operation(result: Callable[..., Any]) -> Callable[[Callable[[Code], Any]], A
 
 # Kernels allocate nothing, and threads would contend for the counts of references.
 _OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(packed.__file__)]
+_SOURCES_CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, _SOURCES)))
 
 
 def inner(function: Callable[..., Any], **more: Any) -> Any:
@@ -70,6 +75,8 @@ def inner(function: Callable[..., Any], **more: Any) -> Any:
 
 
 def kernel(function: Callable[..., Any]) -> Any:
+    # Numba's cache watches only the function's own file, but a kernel holds code from all of these.
+    function.__qualname__ += f"_{_SOURCES_CHECKSUM:08x}"
     return jit(function, **_OPTIONS)
 
 

@@ -52,11 +52,8 @@ class LayoutProduct:
     def _refill(self) -> _State:
         """Replaces the state whole, so an interrupt or another thread never finds half of one."""
         self._state, version = None, self._matrix.version
-        filled, vector, number = (
-            self._layout.fill(),
-            self._no_scratch.ravel(),
-            self.signature.y.type(0),
-        )
+        filled = self._layout.fill()
+        vector, number = self._no_scratch.ravel(), self.signature.y.type(0)
         examples = (filled.arrays, vector, vector, number, number, crew.alone, self._no_scratch)
         state = self._state = _State(version, filled, specialised(filled.kernel, *examples))
         size = filled.nbytes / self._matrix.nnz
