@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 import statistics
 import subprocess
 import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import scipy.sparse
 
 import cusparse_py as cs
 from cusparse_py import compat
+from cusparse_py._backends.cpu import one_off
 from cusparse_py._cli.samples import poisson
 
 from .targets import Figure
@@ -59,9 +62,11 @@ def _vector(matrix: Any) -> Any:
     return np.random.default_rng(0).random(matrix.shape[1])
 
 
-def _against_scipy(matrix: Any) -> float:
-    x = _vector(matrix)
-    return _speedup(CPU, lambda: compat.csrmv(matrix, x), lambda: matrix @ x)
+def _against_scipy(matrix: Any, is_compiled: bool = True) -> float:
+    """With the loop of a long-running program, or with that of a program's first calls."""
+    x, limit = _vector(matrix), 0 if is_compiled else math.inf
+    with mock.patch.object(one_off, "WORK_BEFORE_COMPILING", limit):
+        return _speedup(CPU, lambda: compat.csrmv(matrix, x), lambda: matrix @ x)
 
 
 def _symmetric_against_scipy(matrix: Any) -> float:
@@ -105,8 +110,10 @@ def host_microseconds() -> float | None:
 
 def _on_cpu() -> Iterator[Figure]:
     for power, target in _AGAINST_SCIPY.items():
-        mean = statistics.geometric_mean(map(_against_scipy, _samples(10**power)))
-        yield Figure(f"compat.csrmv against SciPy, 10^{power} entries", mean, at_least=target)
+        name, samples = f"compat.csrmv against SciPy, 10^{power} entries", [*_samples(10**power)]
+        yield Figure(name, statistics.geometric_mean(map(_against_scipy, samples)), target)
+        early = statistics.geometric_mean(_against_scipy(matrix, False) for matrix in samples)
+        yield Figure(f"{name}, first calls", early)
     mean = statistics.geometric_mean(map(_symmetric_against_scipy, _samples(10**6)))
     yield Figure("pyculib's symmetric csrmv against SciPy, 10^6 entries", mean, at_least=0.5)
     yield Figure("host time of compat.csrmv on a CuPy matrix, us", host_microseconds(), at_most=15)

@@ -14,10 +14,13 @@ from .._core.interface import Array, StreamRef
 from .adapter import Adapter, refuse_hip
 from .protocols import exchange
 
+# Makes a named tuple in a third of the time that its own constructor takes.
+_quickly = tuple.__new__
+
 
 def _current_stream(index: int) -> StreamRef:
     stream = cupy.cuda.get_current_stream(index)
-    return StreamRef(stream.ptr, stream)
+    return _quickly(StreamRef, (stream.ptr, stream))
 
 
 class CupyAdapter(Adapter):
@@ -52,6 +55,5 @@ class CupyAdapter(Adapter):
         dtype, data = array.dtype, array.data
         if array.strides != (dtype.itemsize,) or cupy.cuda.runtime.is_hip:
             return None
-        # A third of the time that the class's own constructor takes.
         kind = (data.device_id, dtype, array.size)
-        return tuple.__new__(PlainVector, (kind, data.ptr, array, False))
+        return _quickly(PlainVector, (kind, data.ptr, array, False))

@@ -35,8 +35,7 @@ def try_product(matrix: Any, x: Any, y: Any, alpha: Any, beta: Any, op: object) 
     parts = compressed_parts(matrix, type(x))
     if parts is None or not (y is None or type(y) is type(x)):
         return None
-    dtype = x.dtype
-    if not (_is_plain_scalar(alpha, dtype) and _is_plain_scalar(beta, dtype) and alpha):
+    if not (_is_plain_scalar(alpha, x) and _is_plain_scalar(beta, x) and alpha):
         return None
     by_columns, conjugated = parts[0], False
     if op is not _N:
@@ -46,11 +45,11 @@ def try_product(matrix: Any, x: Any, y: Any, alpha: Any, beta: Any, op: object) 
     return on_device(parts, by_columns, conjugated, x, y, alpha, 0 if y is None else beta)
 
 
-def _is_plain_scalar(scalar: Any, dtype: Any) -> bool:
+def _is_plain_scalar(scalar: Any, x: Any) -> bool:
     if type(scalar) is int:
         return -(2**53) < scalar < 2**53
     if isinstance(scalar, complex):
-        return "complex" in str(dtype)
+        return "complex" in str(x.dtype)
     return isinstance(scalar, float)
 
 

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -166,6 +167,12 @@ def test_it_follows_the_current_stream_and_can_be_captured(cupy, in_cupy):
         for _ in range(2):
             graph.launch(stream)
         assert y.get().tolist() == [123, 150]
+
+
+def test_a_new_thread_has_no_current_context(a, x):
+    y = compat.csrmv(a, x)
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(compat.csrmv, a, x, y, beta=1).result().get().tolist() == [42, 60]
 
 
 def test_each_call_fails_in_turn(sim, cupy, in_cupy, x):

@@ -10,10 +10,15 @@ from hypothesis import strategies as st
 
 import cusparse_py as cs
 from cusparse_py import compat
-from cusparse_py._backends.cpu import threads
+from cusparse_py._backends.cpu import one_off, threads
 from cusparse_py._ops import construct
 from tests import support as s
 from tests.support import assert_close, random_dense, with_row_lengths
+
+
+@pytest.fixture(params=[np.inf, 0], ids=["scipy's loop", "compiled"])
+def either_loop(request, monkeypatch):
+    monkeypatch.setattr(one_off, "WORK_BEFORE_COMPILING", request.param)
 
 
 @given(
@@ -46,9 +51,31 @@ def test_the_short_path_builds_no_matrix(monkeypatch, dtype):
     assert_close(compat.csrmv(a, y, y, beta=np.float64(2)), a.toarray() @ x + 2 * x)
 
 
+@pytest.mark.parametrize("types", ["f8 i4", "c8 i8"])
+@pytest.mark.parametrize("work_per_thread", [10**6, 50])
+def test_both_loops_alone_and_on_threads(either_loop, monkeypatch, types, work_per_thread):
+    monkeypatch.setattr(threads, "WORK_PER_THREAD", work_per_thread)
+    monkeypatch.setattr(threads, "thread_limit", lambda: 3)
+    random, (dtype, index_type) = np.random.default_rng(0), types.split()
+    a = with_row_lengths(random, random.integers(0, 9, 99), 30, dtype)
+    a.indptr, a.indices = a.indptr.astype(index_type), a.indices.astype(index_type)
+    x = random_dense(random, 30, dtype)
+    assert_close(compat.csrmv(a, x), s.widened(a) @ x, dtype)
+
+
+def test_a_few_products_do_not_load_numba():
+    s.run_code("""
+        import sys, scipy.sparse
+        a = scipy.sparse.eye_array(10**6, format="csr")
+        assert cs.compat.csrmv(a, np.ones(10**6)).all() and "numba" not in sys.modules
+    """)
+
+
 @pytest.mark.parametrize("is_threaded", [False, True])
 @pytest.mark.parametrize("transa", [False, True])
-def test_damage_anywhere_is_refused_and_y_is_untouched(monkeypatch, is_threaded, transa):
+def test_damage_anywhere_is_refused_and_y_is_untouched(
+    either_loop, monkeypatch, is_threaded, transa
+):
     if is_threaded:
         monkeypatch.setattr(threads, "WORK_PER_THREAD", 2)
         monkeypatch.setattr(threads, "thread_limit", lambda: 3)

@@ -19,42 +19,75 @@ Vector = NDArray[Any]
 # Plain numbers, which Numba compiles in.
 _CONJUGATE, _REAL_PART = int(Use.CONJUGATE), int(Use.REAL_PART)
 
+# Loading Numba takes longer than most programs' products do. So SciPy's loop serves, after a pass
+# of checks, until a process has multiplied this many entries, each call counting for some more.
+WORK_BEFORE_COMPILING, _WORK_OF_A_CALL = 2 * 10**8, 20_000
+_work_done = 0
+
+
+def _rows_by_scipy(
+    indptr: Vector, indices: Vector, data: Vector, x: Vector, y: Vector, start: int, stop: int
+) -> bool:
+    """Set those rows of y, unless an index is out of bounds."""
+    own_indices = indices
+    if stop - start < len(y):
+        indptr, y = indptr[start : stop + 1], y[start:stop]
+        first, last = indptr.item(0), indptr.item(-1)
+        if first < 0 or last > len(data):
+            return False
+        own_indices = indices[first:last]
+    if not is_in_bounds(indptr, own_indices, len(x)):
+        return False
+    y.fill(0)
+    routines.csr_matvec(len(y), len(x), indptr, indices, data, x, y)
+    return True
+
+
+@compiled
+def _rows_in_one_pass(
+    indptr: Vector, indices: Vector, data: Vector, x: Vector, y: Vector, start: int, stop: int
+) -> bool:
+    # As unsigned numbers, negative ones are too large, and Numba does not test for them again.
+    one, columns, nnz = np.uint64(1), np.uint64(len(x)), np.uint64(len(data))
+    for row in range(np.uint64(start), np.uint64(stop)):
+        k, end = np.uint64(indptr[row]), np.uint64(indptr[row + one])
+        if end < k or end > nnz:
+            return False
+        total = y.dtype.type(0)
+        while k < end:
+            column = np.uint64(indices[k])
+            if column >= columns:
+                return False
+            total += data[k] * x[column]
+            k += one
+        y[row] = total
+    return True
+
 
 def checked_product(
     indptr: Vector, indices: Vector, data: Vector, x: Vector, y_length: int, transposed: bool
 ) -> Vector | None:
     """A x as a new array, or None if an index is out of bounds. Lengths and types must agree."""
-    if indptr.item(0) or indptr.item(-1) != len(indices):
+    global _work_done
+    nnz = len(data)
+    if indptr.item(0) or indptr.item(-1) != nnz:
         return None
-    x_length = len(x)
-    if transposed or threads_for(len(data)) == 1:
-        if not is_in_bounds(indptr, indices, y_length if transposed else x_length):
+    if transposed:
+        if not is_in_bounds(indptr, indices, y_length):
             return None
         y = np.zeros(y_length, x.dtype)
-        multiply = routines.csc_matvec if transposed else routines.csr_matvec
-        multiply(y_length, x_length, indptr, indices, data, x, y)
+        routines.csc_matvec(y_length, len(x), indptr, indices, data, x, y)
         return y
+    _work_done += nnz + _WORK_OF_A_CALL
+    multiply = _rows_in_one_pass if _work_done > WORK_BEFORE_COMPILING else _rows_by_scipy
+    y = np.empty(y_length, x.dtype)
+    if threads_for(nnz) == 1:
+        return y if multiply(indptr, indices, data, x, y, 0, y_length) else None
     # SciPy would otherwise copy a strided array for each block.
-    indices, data, x = (np.require(array, None, ["C", "A"]) for array in (indices, data, x))
-    y, faults = np.empty(y_length, x.dtype), []
-
-    def multiply_block(start: int, stop: int) -> None:
-        """The check brings the block's indices into the cache, and so costs little."""
-        offsets = indptr[start : stop + 1]
-        first, last = offsets.item(0), offsets.item(-1)
-        if (
-            first < 0
-            or last > len(data)
-            or not is_in_bounds(offsets, indices[first:last], x_length)
-        ):
-            faults.append(start)
-            return
-        sums = y[start:stop]
-        sums.fill(0)
-        routines.csr_matvec(stop - start, x_length, offsets, indices, data, x, sums)
-
-    share_rows(multiply_block, indptr, len(data))
-    return None if faults else y
+    arrays = [np.require(array, None, ["C", "A"]) for array in (indptr, indices, data, x)]
+    verdicts: list[bool] = []
+    share_rows(lambda *block: verdicts.append(multiply(*arrays, y, *block)), indptr, nnz)
+    return y if all(verdicts) else None
 
 
 @compiled

@@ -7,6 +7,7 @@ their owner may change between two calls.
 from __future__ import annotations
 
 import ctypes
+import operator
 import struct
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ from ..._core.interface import Shape, StreamRef
 from ..._core.terms import GENERAL, Terms
 from .device.compiler import Source
 from .device.context import Turn
+from .device.driver import cu
 from .device.launch import THREADS, Launch, blocks_for
 from .device.streams import Stream, is_capturing
 from .device.work import current, hand_back
@@ -30,6 +32,7 @@ MOST_ENTRIES_IN_ONE_LAUNCH = 2**17
 
 # The two halves of the kernels' `Product`: what changes from call to call, and what does not.
 _OPERANDS, _SIZES = struct.Struct("5Q4d"), struct.Struct("10q")
+_current_context, _address_of = cu.cuCtxGetCurrent, operator.attrgetter("address")
 
 
 def kernels_for(dtype: NumpyType, index_type: NumpyType, is_general: bool) -> Source:
@@ -92,7 +95,7 @@ class OneOffProduct:
     def run_borrowed(
         self, vectors: Sequence[PlainVector], alpha: complex, beta: complex, stream: StreamRef
     ) -> bool:
-        addresses = indptr, indices, values, x, y = [vector.address for vector in vectors]
+        addresses = indptr, indices, values, x, y = [*map(_address_of, vectors)]
         indptr_bytes, indices_bytes, values_bytes, x_bytes, y_bytes = self._bytes
         if (
             (indptr | indices) % self._index_size
@@ -104,23 +107,40 @@ class OneOffProduct:
         ):
             return False
         context = self._context
+        with context.lock:
+            status, active = _current_context()
+            if not status and int(active) == context.address:  # Which spares a Turn.
+                self._queue(vectors, addresses, alpha, beta, stream)
+                return True
         with Turn(context) as turn:
             turn.begin()
-            queue = context.stream_for(stream)
-            if queue is context.legacy:
-                # A loan would outlast the matrix. Its library frees in this stream's order.
-                loans = {x: (vectors[3].owner, x_bytes), y: (vectors[4].owner, y_bytes)}
-            elif is_capturing(queue.raw):
-                loans = {}
-            else:
-                sized = zip(vectors, self._bytes, strict=True)
-                loans = {vector.address: (vector.owner, size) for vector, size in sized}
-            try:
-                self.launch(addresses, alpha, beta, queue)
-            finally:
-                if loans:
-                    hand_back(queue, loans)
+            self._queue(vectors, addresses, alpha, beta, stream)
         return True
+
+    def _queue(
+        self,
+        vectors: Sequence[PlainVector],
+        addresses: Sequence[int],
+        alpha: complex,
+        beta: complex,
+        stream: StreamRef,
+    ) -> None:
+        context, sizes = self._context, self._bytes
+        queue = context.stream_for(stream)
+        if queue is context.legacy:
+            # A loan would outlast the matrix. Its library frees in this stream's order.
+            x, y = vectors[3:]
+            loans = {x.address: (x.owner, sizes[3]), y.address: (y.owner, sizes[4])}
+        elif is_capturing(queue.raw):
+            loans = {}
+        else:
+            sized = zip(vectors, sizes, strict=True)
+            loans = {vector.address: (vector.owner, size) for vector, size in sized}
+        try:
+            self.launch(addresses, alpha, beta, queue)
+        finally:
+            if loans:
+                hand_back(queue, loans)
 
 
 plan_borrowed = OneOffProduct
