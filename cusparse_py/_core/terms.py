@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from .arrays import PlainVector
     from .csr import Csr
     from .dtypes import NumpyType
     from .interface import Array, Form, Shape, StreamRef
@@ -62,7 +61,12 @@ class TriangleProducts(Protocol):
 
 class BorrowedProduct(Protocol):
     def run_borrowed(
-        self, vectors: Sequence[PlainVector], alpha: complex, beta: complex, stream: StreamRef
+        self,
+        addresses: Sequence[int],
+        owners: Sequence[object],
+        alpha: complex,
+        beta: complex,
+        stream: StreamRef,
     ) -> bool:
         """On indptr, indices, values, x and y, queued on the stream of their library.
 

@@ -14,9 +14,10 @@ from .._backends import cpu
 from .._backends.cpu.one_off import checked_product
 from .._core.devices import Device, gpu
 from .._core.dtypes import INT32, INT64, MAIN_TYPES, NumpyType
-from .._core.interface import Form
+from .._core.interface import Form, Shape
 from .._core.promotion import plainest
 from .._core.terms import GENERAL, BorrowedProduct, BorrowingBackend
+from .._interop.adapter import Adapter
 from .._interop.registry import adapter_of
 from .._interop.sparse import Compressed, compressed_parts
 from ..bindings.enums import Operation
@@ -90,37 +91,30 @@ def _on_host(
     return y
 
 
-class _Checked(NamedTuple):
-    """Index arrays on a GPU that were once in bounds. It refers to none of them strongly."""
+class _Known(NamedTuple):
+    """Where a GPU matrix's arrays are. It keeps none alive, and knows nothing that they hold."""
 
-    anchor: weakref.ref[Any]
-    identity: tuple[Any, ...]
+    references: list[weakref.ref[Any]]  # To indptr, indices, data and the anchor.
+    addresses: tuple[int, ...]
+    shape: Shape
+    # The places, types and sizes of the index arrays, which were in bounds when first seen there.
+    structure: tuple[Any, ...]
     device: Device
-    products: dict[tuple[NumpyType, bool, bool], BorrowedProduct]
+    dtype: NumpyType
+    index_type: NumpyType
+    nnz: int
+    products: dict[tuple[bool, bool], BorrowedProduct]
 
 
-_checked: dict[int, _Checked] = {}
+_known: dict[int, _Known] = {}
 
 
-def _check(parts: Compressed, identity: tuple[Any, ...], device: Device) -> _Checked:
+def _meet(adapter: Adapter, parts: Compressed, former: _Known | None) -> _Known | None:
     """Raise for a broken structure. Later damage in place is left to the kernel's own checks."""
-    _, shape, indptr, indices, data, anchor = parts
-    build((data, indices, indptr), shape, copy=False, check=False)
-    key, forget = id(anchor), _checked.pop
-    checked = _Checked(weakref.ref(anchor, lambda _: forget(key, None)), identity, device, {})
-    _checked[key] = checked
-    return checked
-
-
-def _on_gpu(
-    parts: Compressed, transposed: bool, conjugated: bool, x: Any, y: Any, alpha: Any, beta: Any
-) -> Any:
-    adapter, shape = adapter_of(x), parts[1]
-    plain = adapter.plain_vector
-    indptr, indices, data, source = plain(parts[2]), plain(parts[3]), plain(parts[4]), plain(x)
-    if indptr is None or indices is None or data is None or source is None:
+    _, shape, *arrays, anchor = parts
+    indptr, indices, data = map(adapter.plain_vector, arrays)
+    if indptr is None or indices is None or data is None:
         return None
-    y_length, x_length = shape[::-1] if transposed else shape
     dtype: Any
     index_type: Any
     (index, dtype, nnz), index_type = data.vector_kind, indices.vector_kind[1]
@@ -128,30 +122,62 @@ def _on_gpu(
         dtype in _VALUE_TYPES
         and index_type in _INDEX_TYPES
         and nnz
-        and source.vector_kind == (index, dtype, x_length)
         and indices.vector_kind == (index, index_type, nnz)
         and indptr.vector_kind == (index, index_type, shape[0] + 1)
     ):
         return None
-    identity = (indptr.address, indices.address, indices.vector_kind, shape)
-    checked, stream = _checked.get(id(parts[5])), adapter.stream(x)
-    assert stream is not None
-    if checked is None or checked.identity != identity:
-        checked = _check(parts, identity, gpu(index))
-    if y is None:
-        y = adapter.allocate((y_length,), dtype, "C", checked.device)
-    target = plain(y)
-    if target is None or target.vector_kind != (index, dtype, y_length):
+    addresses, device = (indptr.address, indices.address, data.address), gpu(index)
+    structure, products = (addresses[:2], indices.vector_kind, shape), {}
+    if former is None or former.structure != structure:
+        build(tuple(arrays[::-1]), shape, copy=False, check=False)
+        with Call("spmv", device, stream=adapter.stream(arrays[0])) as call:
+            call.backend.synchronize()  # Ends that check's hold on the arrays.
+    elif former.dtype == dtype:
+        products = former.products
+    key, forget = id(anchor), _known.pop
+    references = [*map(weakref.ref, arrays), weakref.ref(anchor, lambda _: forget(key, None))]
+    known = _Known(
+        references, addresses, shape, structure, device, dtype, index_type, nnz, products
+    )
+    _known[key] = known
+    return known
+
+
+def _on_gpu(
+    parts: Compressed, transposed: bool, conjugated: bool, x: Any, y: Any, alpha: Any, beta: Any
+) -> Any:
+    _, shape, indptr, indices, data, anchor = parts
+    adapter, known = adapter_of(x), _known.get(id(anchor))
+    source = adapter.plain_vector(x)
+    if source is None:
         return None
-    product = checked.products.get((dtype, transposed, conjugated))
+    # CuPy's arrays never move or grow. PyTorch's can, but it hands out new objects each time.
+    if not (
+        known is not None
+        and (references := known.references)[0]() is indptr
+        and references[1]() is indices
+        and references[2]() is data
+        and known.shape == shape
+    ) and not (known := _meet(adapter, parts, known)):
+        return None
+    y_length, x_length = shape[::-1] if transposed else shape
+    device, dtype, stream = known.device, known.dtype, adapter.stream(x)
+    if stream is None or source.vector_kind != (device.index, dtype, x_length):
+        return None
+    if y is None:
+        y = adapter.allocate((y_length,), dtype, "C", device)
+    target = adapter.plain_vector(y)
+    if target is None or target.vector_kind != (device.index, dtype, y_length):
+        return None
+    product = known.products.get((transposed, conjugated))
     if product is None:
-        with Call("spmv", checked.device, stream=stream) as call:
+        with Call("spmv", device, stream=stream) as call:
             terms = GENERAL.under(Form(transposed, conjugated))
             plan = cast(BorrowingBackend, call.backend).plan_borrowed
-            product = plan(shape, nnz, dtype, index_type, terms)
-            call.backend.synchronize()  # Ends the check's hold on the matrix's arrays.
-        checked.products[dtype, transposed, conjugated] = product
-    if not product.run_borrowed((indptr, indices, data, source, target), alpha, beta, stream):
+            product = plan(shape, known.nnz, dtype, known.index_type, terms)
+        known.products[transposed, conjugated] = product
+    addresses = (*known.addresses, source.address, target.address)
+    if not product.run_borrowed(addresses, (indptr, indices, data, x, y), alpha, beta, stream):
         return None
     adapter.written(y)
     return y

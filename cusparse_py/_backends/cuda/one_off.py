@@ -7,11 +7,10 @@ their owner may change between two calls.
 from __future__ import annotations
 
 import ctypes
-import operator
 import struct
 from collections.abc import Sequence
 
-from ..._core.arrays import GpuArray, PlainVector
+from ..._core.arrays import GpuArray
 from ..._core.csr import Csr
 from ..._core.dtypes import FLOAT32, INT32, NumpyType, real_part
 from ..._core.interface import Shape, StreamRef
@@ -32,7 +31,7 @@ MOST_ENTRIES_IN_ONE_LAUNCH = 2**17
 
 # The two halves of the kernels' `Product`: what changes from call to call, and what does not.
 _OPERANDS, _SIZES = struct.Struct("5Q4d"), struct.Struct("10q")
-_current_context, _address_of = cu.cuCtxGetCurrent, operator.attrgetter("address")
+_current_context = cu.cuCtxGetCurrent
 
 
 def kernels_for(dtype: NumpyType, index_type: NumpyType, is_general: bool) -> Source:
@@ -85,17 +84,23 @@ class OneOffProduct:
         self, addresses: Sequence[int], alpha: complex, beta: complex, stream: Stream
     ) -> None:
         """Of indptr, indices, values, x and y. Needs the context's lock."""
-        scalars = (alpha.real, alpha.imag, beta.real, beta.imag)
-        _OPERANDS.pack_into(self._argument, 0, *addresses, *scalars)
+        _OPERANDS.pack_into(
+            self._argument, 0, *addresses, alpha.real, alpha.imag, beta.real, beta.imag
+        )
         if self._scale is not None and beta != 1:
             self._scale(stream)
         for launch in self._launches:
             launch(stream)
 
     def run_borrowed(
-        self, vectors: Sequence[PlainVector], alpha: complex, beta: complex, stream: StreamRef
+        self,
+        addresses: Sequence[int],
+        owners: Sequence[object],
+        alpha: complex,
+        beta: complex,
+        stream: StreamRef,
     ) -> bool:
-        addresses = indptr, indices, values, x, y = [*map(_address_of, vectors)]
+        indptr, indices, values, x, y = addresses
         indptr_bytes, indices_bytes, values_bytes, x_bytes, y_bytes = self._bytes
         if (
             (indptr | indices) % self._index_size
@@ -110,17 +115,17 @@ class OneOffProduct:
         with context.lock:
             status, active = _current_context()
             if not status and int(active) == context.address:  # Which spares a Turn.
-                self._queue(vectors, addresses, alpha, beta, stream)
+                self._queue(addresses, owners, alpha, beta, stream)
                 return True
         with Turn(context) as turn:
             turn.begin()
-            self._queue(vectors, addresses, alpha, beta, stream)
+            self._queue(addresses, owners, alpha, beta, stream)
         return True
 
     def _queue(
         self,
-        vectors: Sequence[PlainVector],
         addresses: Sequence[int],
+        owners: Sequence[object],
         alpha: complex,
         beta: complex,
         stream: StreamRef,
@@ -129,13 +134,11 @@ class OneOffProduct:
         queue = context.stream_for(stream)
         if queue is context.legacy:
             # A loan would outlast the matrix. Its library frees in this stream's order.
-            x, y = vectors[3:]
-            loans = {x.address: (x.owner, sizes[3]), y.address: (y.owner, sizes[4])}
+            loans = {addresses[3]: (owners[3], sizes[3]), addresses[4]: (owners[4], sizes[4])}
         elif is_capturing(queue.raw):
             loans = {}
         else:
-            sized = zip(vectors, sizes, strict=True)
-            loans = {vector.address: (vector.owner, size) for vector, size in sized}
+            loans = dict(zip(addresses, zip(owners, sizes, strict=True), strict=True))
         try:
             self.launch(addresses, alpha, beta, queue)
         finally:
