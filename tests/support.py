@@ -135,6 +135,13 @@ def posing(sim, version):
         _runtime.reset()
 
 
+def compiled_without_spills(source, major):
+    from cusparse_py._backends.cuda.device import compiler
+
+    strict = ("--ptxas-options=--warn-on-spills", "--ptxas-options=--warning-as-error")
+    return compiler.compile_source(source._replace(options=source.options + strict), (major, 0))
+
+
 def run_child(*arguments, simulated=False, environment=None):
     """Python in a new process: with the simulator, or with no GPU at all."""
     paths = filter(None, (str(ROOT), os.environ.get("PYTHONPATH")))

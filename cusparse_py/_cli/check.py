@@ -20,8 +20,7 @@ from .._backends.registry import backend_for
 from .._core.devices import CPU, Device
 from .._core.dtypes import MAIN_TYPES, NumpyType
 from .._interop.placement import place
-from ..compat import Sparse
-from . import check_packed, info
+from . import check_one_off, check_packed, info
 from .messages import one_line, progress
 from .samples import poisson
 
@@ -121,19 +120,6 @@ class _Problem:
         matrix.set_values(self.put(3 * data.numpy()), order="source")
         return matrix, 6 * self.S
 
-    def symmetric(self, long_rows: int) -> Pair:
-        """The lower triangle of 2,200 rows, of which the last are full."""
-        size, sparse = 2200, Sparse()
-        bottom = scipy.sparse.csr_array(self.dense(long_rows, size))
-        top = scipy.sparse.eye_array(size - long_rows, size, dtype=self._dtype)
-        stored: Any = scipy.sparse.vstack([top, bottom], format="csr")
-        data, indptr, indices = map(self.put, (stored.data, stored.indptr, stored.indices))
-        x, y, descr = self.dense(size), self.put(self.dense(size)), sparse.matdescr(matrixtype="S")
-        sparse.csrmv(
-            "N", size, size, stored.nnz, 1, descr, data, indptr, indices, self.put(x), 0, y
-        )
-        return y, scipy.sparse.tril(stored) @ x + x @ scipy.sparse.tril(stored, -1)
-
     def reduced(self) -> Pair:
         """With rows long enough to be summed in tiles."""
         dense = self.dense(3, 2500)
@@ -176,8 +162,7 @@ _CHECKS: dict[str, Callable[[_Problem], Pair]] = {
     "tuned plan N": lambda p: p.planned("N", tune=True),
     "tuned plan C": lambda p: p.planned("C", tune=True),
     "deterministic plan": lambda p: p.planned("T", deterministic=True),
-    "symmetric csrmv": lambda p: p.symmetric(2),
-    "symmetric csrmv, large": lambda p: p.symmetric(64),
+    "one-off csrmv": lambda p: check_one_off.products(p.A.dtype, p.A.device),
     "spmm row-major": lambda p: p.block_product("N", "C"),
     "spmm column-major C": lambda p: p.block_product("C", "F"),
     "sddmm": _Problem.sampled,

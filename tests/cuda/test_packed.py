@@ -10,11 +10,10 @@ from hypothesis import given, settings
 
 import cusparse_py as cs
 from cusparse_py._backends.cuda import packed, planning
-from cusparse_py._backends.cuda.device import compiler
 from cusparse_py._backends.cuda.packed_values import CODED, PER_STEP, RAW
 from cusparse_py._layouts.packed import DIAGONAL, NARROW, WIDE, Choice
 from tests import support as s
-from tests.cuda.test_streams import capturing
+from tests.cuda.test_graphs import capturing
 from tests.layouts.support import choices, patterns
 from tests.simulator.producer import Stream, checked
 from tests.support import assert_close, random_dense, under
@@ -153,9 +152,7 @@ def test_a_product_is_its_launches_alone(sim, plan_with, most_steps, launches):
 
 
 def compile_without_spills(pair, major):
-    source = packed.kernels_for(*map(np.dtype, pair))
-    strict = ("--ptxas-options=--warn-on-spills", "--ptxas-options=--warning-as-error")
-    return compiler.compile_source(source._replace(options=source.options + strict), (major, 0))
+    return s.compiled_without_spills(packed.kernels_for(*map(np.dtype, pair)), major)
 
 
 @pytest.mark.parametrize(("pair", "major"), [*itertools.product(TYPE_PAIRS, (8, 9, 10))], ids=str)

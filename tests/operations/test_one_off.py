@@ -152,3 +152,12 @@ def test_a_triangle_stays_on_the_gpu(sim, monkeypatch):
     sparse.csrmv("N", 20, 20, lower.nnz, 1, sparse.matdescr(matrixtype="S"), *arrays, 0, y)
     assert 0 < max(sizes) <= 16  # The verdict on the structure.
     assert (y.numpy() == 20).all()
+
+
+@pytest.mark.parametrize("major", [8, 9, 10])
+def test_the_kernels_compile_without_spills(major):
+    from cusparse_py._backends.cuda.one_off import kernels_for
+
+    for types, is_general in (("f8 i4", True), ("c16 i8", False)):
+        source = kernels_for(*map(np.dtype, types.split()), is_general)
+        assert s.compiled_without_spills(source, major).startswith(b"\x7fELF")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,7 @@ def checked_product(
         routines.csc_matvec(y_length, len(x), indptr, indices, data, x, y)
         return y
     _work_done += nnz + _WORK_OF_A_CALL
+    multiply: Callable[..., bool]
     multiply = _rows_in_one_pass if _work_done > WORK_BEFORE_COMPILING else _rows_by_scipy
     y = np.empty(y_length, x.dtype)
     if threads_for(nnz) == 1:

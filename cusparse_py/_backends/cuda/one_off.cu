@@ -16,6 +16,8 @@
 // Entries that a lane loads before it waits for any.
 #define BATCH 4
 #define MOST_ENTRIES_PER_LANE 32
+// The most blocks for each multiprocessor that leave enough registers.
+#define LEAST_BLOCKS (IS_COMPLEX ? 3 : 4)
 
 enum Use { NONE, VALUE, CONJUGATE, REAL_PART };
 
@@ -104,18 +106,22 @@ DEVICE Number other_term(const Product &p, i64 row, i64 column, Number value) {
 // The sum of one lane's terms, shared with the others of its aligned group of `lanes`.
 DEVICE Number sum_terms(const Product &p, i64 row, i64 first, i64 end, int step, int lanes) {
     Number sum = ZERO;
-    for (i64 k = first; k < end; k += BATCH * step) {
+    const INDEX *own_indices = p.indices + first;
+    const Number *own_values = p.values + first;
+    // At most HEAD, or the entries of a small matrix.
+    int count = max(end - first, 0LL);
+    for (int k = 0; k < count; k += BATCH * step) {
         INDEX columns[BATCH];
         Number values[BATCH], factors[BATCH];
 #pragma unroll
         for (int j = 0; j < BATCH; j++) {
-            bool exists = k + j * step < end;
-            columns[j] = exists ? p.indices[k + j * step] : 0;
-            values[j] = exists ? p.values[k + j * step] : ZERO;
+            bool exists = k + j * step < count;
+            columns[j] = exists ? own_indices[k + j * step] : 0;
+            values[j] = exists ? own_values[k + j * step] : ZERO;
         }
 #pragma unroll
         for (int j = 0; j < BATCH; j++) {
-            bool exists = k + j * step < end;
+            bool exists = k + j * step < count;
             if (IS_GENERAL) {
                 factors[j] = exists ? POISON : ZERO;
                 if (exists && (u64)(i64)columns[j] < p.columns) factors[j] = p.x[columns[j]];
@@ -140,7 +146,7 @@ KERNEL scale_output(const Product p) {
     FOR_EACH(i, p.y_length) p.y[i] = kept_of_y(p, i);
 }
 
-KERNEL __launch_bounds__(THREADS) multiply_rows(const Product p) {
+KERNEL __launch_bounds__(THREADS, LEAST_BLOCKS) multiply_rows(const Product p) {
     int lane_bits = p.lane_bits, lanes = 1 << lane_bits, block_rows = THREADS >> lane_bits;
     int lane = threadIdx.x % WARP, place = lane & (lanes - 1);
     i64 first_row = (i64)blockIdx.x * block_rows, row = first_row + (threadIdx.x >> lane_bits);

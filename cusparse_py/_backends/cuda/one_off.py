@@ -58,7 +58,7 @@ class OneOffProduct:
         rows, columns = shape
         x_length, y_length = (columns, rows) if terms.direct else shape
         lane_bits = _lane_bits(rows, nnz)
-        has_tail_launch = nnz > MOST_ENTRIES_IN_ONE_LAUNCH and columns > HEAD
+        has_tail_launch = nnz > MOST_ENTRIES_IN_ONE_LAUNCH
         self._context = current().context
         self._argument = ctypes.create_string_buffer(_OPERANDS.size + _SIZES.size)
         sizes = (rows, columns, nnz, y_length, lane_bits, has_tail_launch, *terms)
