@@ -10,7 +10,17 @@ import scipy.sparse
 
 import cusparse_py as cs
 from benchmarks import __main__ as benchmark
-from benchmarks import contenders, gpu_check, matrices, products, spmm, targets, timing, tuning_cost
+from benchmarks import (
+    contenders,
+    drop_in,
+    gpu_check,
+    matrices,
+    products,
+    spmm,
+    targets,
+    timing,
+    tuning_cost,
+)
 from cusparse_py._cli.samples import poisson
 from tests.support import run_child
 
@@ -158,3 +168,15 @@ def test_the_spmm_and_tuning_figures():
     assert time.value > 1 and 0.1 < memory.value < 10
     has_mkl = any(package.name == "mkl" for package in importlib.metadata.distributions())
     assert [figure.value is not None for figure in spmm.figures(2000)] == [has_mkl] * 4
+
+
+def test_the_drop_in_figures_on_the_cpu():
+    for matrix in drop_in._samples(2000):
+        assert 1000 < matrix.nnz < 3000
+    assert drop_in._against_scipy(matrix, False) > 0 < drop_in._symmetric_against_scipy(matrix)
+
+
+def test_the_drop_in_figure_against_cupy(cupy, cuda):
+    matrix = drop_in._with_one_long_row(400)
+    assert np.diff(matrix.indptr).max() > 50
+    assert drop_in._against_cupy(cuda, matrix, transa=True) > 0
