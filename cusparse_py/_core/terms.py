@@ -70,6 +70,7 @@ class BorrowedProduct(Protocol):
     ) -> bool:
         """On indptr, indices, values, x and y, queued on the stream of their library.
 
+        A y just allocated on that stream has None for its owner, since it needs no holding.
         If they are misaligned, or y overlaps another, it does nothing and returns False.
         """
 

@@ -20,6 +20,7 @@ from .._core.terms import GENERAL, BorrowedProduct, BorrowingBackend
 from .._interop.adapter import Adapter
 from .._interop.registry import adapter_of
 from .._interop.sparse import Compressed, compressed_parts
+from .._interop.tracing import is_compiling
 from ..bindings.enums import Operation
 from .call import Call
 from .construct import build
@@ -33,6 +34,8 @@ _MOST_ENTRIES_TRANSPOSED_ON_HOST = 10**6
 
 def try_product(matrix: Any, x: Any, y: Any, alpha: Any, beta: Any, op: object) -> Any:
     """What `spmv` returns, or None."""
+    if type(x) is not np.ndarray and is_compiling():
+        return None
     parts = compressed_parts(matrix, type(x))
     if parts is None or not (y is None or type(y) is type(x)):
         return None
@@ -164,6 +167,7 @@ def _on_gpu(
     device, dtype, stream = known.device, known.dtype, adapter.stream(x)
     if stream is None or source.vector_kind != (device.index, dtype, x_length):
         return None
+    owners = (indptr, indices, data, x, y)
     if y is None:
         y = adapter.allocate((y_length,), dtype, "C", device)
     target = adapter.plain_vector(y)
@@ -177,7 +181,7 @@ def _on_gpu(
             product = plan(shape, known.nnz, dtype, known.index_type, terms)
         known.products[transposed, conjugated] = product
     addresses = (*known.addresses, source.address, target.address)
-    if not product.run_borrowed(addresses, (indptr, indices, data, x, y), alpha, beta, stream):
+    if not product.run_borrowed(addresses, owners, alpha, beta, stream):
         return None
     adapter.written(y)
     return y

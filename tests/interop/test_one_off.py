@@ -75,8 +75,11 @@ def test_long_rows(cupy, in_cupy, count, place):
         np.testing.assert_allclose(result.get(), 2 * (full @ x) + 3 * y, atol=1e-10)
 
 
-def test_a_repeated_call_is_one_launch(sim, a, x):
-    y = compat.csrmv(a, x)
+@pytest.mark.parametrize("has_y", [False, True])
+def test_a_repeated_call_is_one_launch(sim, a, x, has_y):
+    y = compat.csrmv(a, x) if has_y else None
+    for _ in range(2):
+        compat.csrmv(a, x, y)
     before = sim.calls.copy()
     compat.csrmv(a, x, y)
     expected = ["cuCtxGetCurrent", "cuLaunchKernel", "cuEventRecord"]

@@ -19,7 +19,7 @@ from .device.compiler import Source
 from .device.context import Turn
 from .device.driver import cu
 from .device.launch import THREADS, Launch, blocks_for
-from .device.streams import Stream, is_capturing
+from .device.streams import Loans, Stream, is_capturing
 from .device.work import current, hand_back
 from .kernels import source
 
@@ -31,6 +31,8 @@ MOST_ENTRIES_IN_ONE_LAUNCH = 2**17
 
 # The two halves of the kernels' `Product`: what changes from call to call, and what does not.
 _OPERANDS, _SIZES = struct.Struct("5Q4d"), struct.Struct("10q")
+_MATRIX: tuple[int, ...] = (0, 1, 2)
+_VECTORS: tuple[int, ...] = (3, 4)
 _current_context = cu.cuCtxGetCurrent
 
 
@@ -132,13 +134,15 @@ class OneOffProduct:
     ) -> None:
         context, sizes = self._context, self._bytes
         queue = context.stream_for(stream)
+        loans: Loans = {}
         if queue is context.legacy:
             # A loan would outlast the matrix. Its library frees in this stream's order.
-            loans = {addresses[3]: (owners[3], sizes[3]), addresses[4]: (owners[4], sizes[4])}
-        elif is_capturing(queue.raw):
-            loans = {}
+            held = _VECTORS
         else:
-            loans = dict(zip(addresses, zip(owners, sizes, strict=True), strict=True))
+            held = () if is_capturing(queue.raw) else _MATRIX + _VECTORS
+        for at in held:
+            if owners[at] is not None:
+                loans[addresses[at]] = (owners[at], sizes[at])
         try:
             self.launch(addresses, alpha, beta, queue)
         finally:
