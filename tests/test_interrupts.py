@@ -36,6 +36,7 @@ def followers_of(A):
     return [
         *(lambda plan=plan: plan(X.astype(plan.dtype)) for plan in plans),
         lambda: A @ X,
+        lambda: A.T @ X,
         lambda: (A.T @ np.c_[X, X])[:, 1],
         lambda: image / solvers[0].solve(lower @ X) * X,
         lambda: image / solvers[1].solve(lower.T @ X) * X,
