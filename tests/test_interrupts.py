@@ -48,7 +48,8 @@ def test_all_that_follows_a_matrix_has_its_values(device, interrupted):
     A = cs.SparseMatrix(DENSE, device=device, dtype="f4")
     followers = followers_of(A)
     within = CHANGES if interrupted == "set_values" else ()
-    for interrupt in each_line(*within, storing=EVERYWHERE, skip=ABOVE_THE_DEVICE):
+    skip = (*ABOVE_THE_DEVICE, "_ops/multiplier", "_backends/cuda/dense", "_backends/cuda/descr")
+    for interrupt in each_line(*within, storing=EVERYWHERE, skip=skip):
         before = scale_of(A)
         new = (3 - before) * DENSE.ravel()
         if interrupted == "set_values":

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .._core.devices import CPU, Device
 from .._core.dtypes import require_storable
+from .._core.locks import setting_up
 from .._frameworks import routing
 from .._frameworks.infix import torch_function
 from .._interop.placement import place
@@ -436,7 +437,8 @@ def read_matrix(
         ValueError: It is damaged, ambiguous or too large. The message names it and the cause.
         TypeError, OverflowError: Its values do not fit `dtype`.
     """
-    from .._files import read_sparse
+    with setting_up:
+        from .._files import read_sparse
 
     target = place(device, CPU)
     element = None if dtype is None else require_storable(dtype, "dtype")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .._interop.tracing import is_compiling
 from .mixin import MatrixMixin
@@ -13,19 +13,19 @@ from .mixin import MatrixMixin
 if TYPE_CHECKING:
     from .matrix import SparseMatrix
 
-Result = TypeVar("Result")
-
 
 class Rebinding(MatrixMixin):
     __slots__ = ()
 
-    def _rebound(self, symbol: str, function: Callable[[Any, Any], Result], other: Any) -> Result:
-        result = function(self, other)
+    def _rebound(
+        self, symbol: str, function: Callable[[Any, Any], Any], other: Any
+    ) -> SparseMatrix:
+        result: SparseMatrix = function(self, other)
         if is_compiling():
             return result
         # The operand does not count, or `A += A.T` would always warn.
-        left = [each for each in self._view.storage.known_dependents() if each is not other]
-        if kinds := sorted({type(each).__name__ for each in left if each is not self}):
+        alive, operands = self._view.storage.known_dependents(), (id(self), id(other))
+        if kinds := sorted({type(each).__name__ for each in alive if id(each) not in operands}):
             warnings.warn(
                 f"A {symbol}= ... makes a new matrix, and the plans, views and solvers of the old "
                 f"one keep its values ({', '.join(kinds)}). Use A.set_values to change them all, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import logging  # noqa: F401  # Its fork hook must run after ours, since what we await may log.
 import os
@@ -30,6 +31,7 @@ def await_before_fork(lock: Any) -> None:
         _awaited.append(lock)
 
 
+@functools.cache
 def imported(name: str) -> ModuleType:
     """A child forked during another thread's import would wait for that module for ever."""
     with setting_up:

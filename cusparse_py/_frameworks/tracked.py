@@ -56,9 +56,8 @@ class TrackedStorage(Storage):
 
     def known_dependents(self) -> weakref.WeakSet[Closeable]:
         """Without making the rest."""
-        dependents: weakref.WeakSet[Closeable]
-        dependents = vars(self).setdefault("dependents", weakref.WeakSet())
-        return dependents
+        vars(self).setdefault("dependents", weakref.WeakSet())
+        return self.dependents
 
     def close(self) -> None:
         self.known_dependents()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,13 @@ def _signature(matrix: NumpyType, compute: NumpyType) -> Signature:
 
 def spmv_signature(matrix: NumpyType, x: NumpyType, types: Types, form: Form) -> Signature:
     return _signature(matrix, types.compute)
+
+
+@functools.cache
+def _spmm_kernel() -> Callable[..., None]:
+    with setting_up:
+        from .kernels.spmm import multiply
+    return multiply
 
 
 class RowProduct:
@@ -72,10 +81,7 @@ class RowProduct:
     def run(self, x: NDArray[Any], y: NDArray[Any], alpha: complex, beta: complex) -> None:
         self._matrix.follow()
         if x.ndim == 2 and self._suits_kernel(x, y):
-            with setting_up:
-                from .kernels.spmm import multiply
-
-            multiply(self._matrix, x, y, alpha, beta)
+            _spmm_kernel()(self._matrix, x, y, alpha, beta)
         elif x.ndim == 2 and not x.flags.c_contiguous:
             self._run_by_columns(x, y, alpha, beta)
         elif self._transposed:
