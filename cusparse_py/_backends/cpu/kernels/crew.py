@@ -30,7 +30,7 @@ WORK_PER_HELPER, _WORK_PER_BLOCK = 6_000, 4_000
 _MOST_BLOCKS = 32
 # A helper yields the processor after each round of looks, and sleeps after about 0.3 ms.
 _LOOKS, _ROUNDS, _SOON_SECONDS = 128, 100, 5e-4
-_TEAM_SECONDS, _LIMIT_SECONDS = 2e-4, 1e-3
+_TEAM_SECONDS, _LIMIT_SECONDS = 2.5e-4, 5e-3
 
 # The board's words, in groups that share no cache line. _DONE is `failures << 32 | blocks`, and
 # each seat has `threads << 32 | its blocks left`.
@@ -202,9 +202,11 @@ class _Crew:
             return self.alone, math.inf
         now = time.perf_counter()
         is_soon, self._last_job = now - self._last_job < _SOON_SECONDS, now
-        if now - self._limit_read > _LIMIT_SECONDS:
+        count = work // (WORK_PER_HELPER if is_soon else threads.WORK_PER_THREAD)
+        # Reading the limit takes as long as a small product, so a tight loop seldom does.
+        if count > 1 and not (is_soon and now - self._limit_read < _LIMIT_SECONDS):
             self._limit, self._limit_read = min(threads.thread_limit(), _MOST_THREADS), now
-        count = min(self._limit, work // (WORK_PER_HELPER if is_soon else threads.WORK_PER_THREAD))
+        count = min(count, self._limit)
         until = now + _TEAM_SECONDS * is_soon
         if count < 2:
             return self.alone, until

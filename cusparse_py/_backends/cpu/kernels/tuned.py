@@ -29,6 +29,7 @@ _FEWEST_SLICES, _LEAST_STEPS, _MOST_STEPS = 64, 64, 4096
 _NEAR_BYTES = 1.25
 # Every element type holds this.
 _LARGEST_SCALAR = 1e38
+_ONE, _ZERO = 1, 0
 
 
 class _State(NamedTuple):
@@ -85,14 +86,14 @@ class LayoutProduct:
             pass  # This is the first product, or another thread has it.
         return np.empty(shape, self.signature.y)
 
+    def _are_plain(self, alpha: Any, beta: Any) -> bool:
+        if type(alpha) not in self._scalars or type(beta) not in self._scalars:
+            return False
+        return bool(0 < abs(alpha) < _LARGEST_SCALAR and abs(beta) < _LARGEST_SCALAR)
+
     def try_fast(self, x: Any, y: Any, alpha: Any, beta: Any, stream: Any) -> Any:
-        if not (
-            stream is None
-            and type(alpha) in self._scalars
-            and type(beta) in self._scalars
-            and 0 < abs(alpha) < _LARGEST_SCALAR
-            and abs(beta) < _LARGEST_SCALAR
-        ):
+        are_defaults = alpha is _ONE and beta is _ZERO
+        if stream is not None or not (are_defaults or self._are_plain(alpha, beta)):
             return None
         result = self._vectors.output(x, y)
         if result is not None:
