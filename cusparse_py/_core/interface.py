@@ -128,6 +128,9 @@ class DeviceBackend(Arithmetic, Selection, TriangleProducts, Protocol):
         """target[i] = source[order[i]], or zero where order[i] is negative."""
 
     def sum_runs(self, target: Array, source: Array, order: Array, starts: Array) -> None: ...
+    def take_at(self, target: Array, source: Array, positions: Array) -> None:
+        """A quicker `gather`, for positions in range and one main type."""
+
     def add_at(self, target: Array, source: Array, positions: Array) -> None:
         """target[positions[i]] += source[i], for distinct positions and one main type."""
 

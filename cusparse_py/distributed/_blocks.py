@@ -172,7 +172,7 @@ class _Route:
     ) -> None:
         """y = own(x) + after(messages). Each message is part of an x, or `before` of that."""
         backend, mailbox = self._backend, self._mailbox
-        backend.gather(self._packed, self._flat(x), self._picked)
+        backend.take_at(self._packed, self._flat(x), self._picked)
         if before:
             before(self._in_rows(self._packed), self._in_rows(mailbox.outbox))
         self._channel.exchange_during(lambda: own(x, y), self._is_queued)

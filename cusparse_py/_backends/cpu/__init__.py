@@ -21,7 +21,7 @@ from .dense import (
     to_host,
     window,
 )
-from .mailbox import add_at, plan_mailbox
+from .mailbox import add_at, plan_mailbox, take_at
 from .one_off import add_triangle_product
 from .products import plan_spmm, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
@@ -79,6 +79,7 @@ __all__ = [
     "spmv_signature",
     "sum_runs",
     "synchronize",
+    "take_at",
     "take_columns",
     "take_rows",
     "to_dense",

@@ -25,6 +25,11 @@ def plan_mailbox(sent: int, received: int, dtype: NumpyType, direct: bool) -> Ho
     return HostMailbox(sent, received, dtype)
 
 
+def take_at(target: NDArray[Any], source: NDArray[Any], positions: NDArray[Any]) -> None:
+    # The default mode would write to a buffer first.
+    np.take(source, positions, out=target, mode="clip")
+
+
 def add_at(target: NDArray[Any], source: NDArray[Any], positions: NDArray[Any]) -> None:
     with np.errstate(all="ignore"):
         np.add.at(target, positions, source)

@@ -21,7 +21,7 @@ from .dense import (
 )
 from .device.work import activate, synchronize
 from .factors import plan_factorization
-from .mailbox import add_at, plan_mailbox
+from .mailbox import add_at, plan_mailbox, take_at
 from .one_off import add_triangle_product, plan_borrowed
 from .planning import plan_spmv, spmv_signature
 from .reductions import prepare_columns, reduce_all, reduce_along
@@ -83,6 +83,7 @@ __all__ = [
     "spmv_signature",
     "sum_runs",
     "synchronize",
+    "take_at",
     "take_columns",
     "take_rows",
     "to_dense",

@@ -6,7 +6,7 @@ import weakref
 
 from ..._core.arrays import ALIGNMENT, GpuArray
 from ..._core.dtypes import NumpyType
-from .dense import empty
+from .dense import empty, gather
 from .device.driver import call, cu
 from .device.launch import launch
 from .device.streams import new_event
@@ -69,6 +69,10 @@ class GpuMailbox:
 
 def plan_mailbox(sent: int, received: int, dtype: NumpyType, direct: bool) -> GpuMailbox:
     return GpuMailbox(sent, received, dtype, direct)
+
+
+def take_at(target: GpuArray, source: GpuArray, positions: GpuArray) -> None:
+    gather(target, source, positions)
 
 
 def add_at(target: GpuArray, source: GpuArray, positions: GpuArray) -> None:
