@@ -93,9 +93,10 @@ def _by_falling_length(lengths: Vector) -> Vector:
     # NumPy sorts narrow keys by radix.
     keys = np.full(-(-len(lengths) // WINDOW) * WINDOW, longest, np.min_scalar_type(longest))
     np.subtract(longest, lengths, out=keys[: len(lengths)], casting="unsafe")
-    order: Vector = keys.reshape(-1, WINDOW).argsort(kind="stable").astype(np.int32)
+    order = keys.reshape(-1, WINDOW).argsort(kind="stable").astype(np.int32)
     order += np.arange(0, len(keys), WINDOW, dtype=np.int32)[:, None]
-    return order.ravel()[: len(lengths)]
+    rows: Vector = order.ravel()[: len(lengths)]
+    return rows
 
 
 @compiled
