@@ -83,9 +83,10 @@ class Outline(NamedTuple):
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Vector:
     """Starts on a cache line, so that no vector load straddles two."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.empty(size + UNIT_BYTES, np.uint8)
+    memory: Vector = np.empty(size + UNIT_BYTES, np.uint8)
     start = -memory.ctypes.data % UNIT_BYTES
-    return memory[start : start + size].view(dtype).reshape(shape)
+    array: Vector = memory[start : start + size].view(dtype).reshape(shape)
+    return array
 
 
 def _by_falling_length(lengths: Vector) -> Vector:
