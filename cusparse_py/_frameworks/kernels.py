@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from .._core.csr import Csr, Pattern, ready
 from .._core.dtypes import NumpyType
 from .._core.interface import Array, Form, Options, Shape, StreamRef
@@ -93,6 +95,8 @@ def store(call: Call, out: Array, result: Array) -> None:
 def multiply(
     call: Call, multiplier: Multiplier, out: Array, x: Array, alpha: complex, is_vector: bool
 ) -> None:
+    if type(x) is np.ndarray and multiplier.try_fast(x, out, alpha, 0, None) is not None:
+        return
     types = product_types(multiplier.dtype, x.dtype, alpha)
     result = out if out.dtype == types.result else call.backend.empty(out.shape, types.result)
     axis = -1 if is_vector else -2

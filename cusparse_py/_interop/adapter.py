@@ -82,6 +82,10 @@ class Adapter:
         """A new result as the library's kind of array."""
         return array
 
+    def host_vector(self, array: Any) -> Array | None:
+        """For the fast path: an ndarray on its memory, if it is a plain vector on the host."""
+        return None
+
     def plain_vector(self, array: Any) -> PlainVector | None:
         """For the fast path, if it is a contiguous GPU vector that needs no preparation."""
         return None

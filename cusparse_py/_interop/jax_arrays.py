@@ -51,6 +51,11 @@ class JaxAdapter(DLPackAdapter):
             return Adapter.view(self, np.asarray(array), argument, stream)
         return super().view(array, argument, stream)
 
+    def host_vector(self, array: Any) -> Array | None:
+        is_plain = not self.recorder(array) and array.ndim == 1 and self.device(array) == CPU
+        # Where JAX would narrow the result, the full path sees to that.
+        return np.asarray(array) if is_plain and self.holdable(array.dtype) == array.dtype else None
+
     def require_output(self, array: Any, argument: str) -> None:
         raise TypeError(
             f"{argument} is a JAX array, which cannot be changed in place; "

@@ -20,6 +20,7 @@ numpy_type = functools.cache(element_type)
 
 _C, _forward = torch._C, torch.autograd.forward_ad
 _TRACING_MODES = (_C._TorchDispatchModeKey.PROXY, _C._TorchDispatchModeKey.FAKE)
+_MAIN_TYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 _NO_DISPATCH = torch.Tensor.__torch_dispatch__
 
 
@@ -122,6 +123,10 @@ class TorchAdapter(Adapter):
         if array.dtype.kind == "V":
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
+
+    def host_vector(self, array: Any) -> Array | None:
+        is_plain = array.is_cpu and array.layout == torch.strided and array.dtype in _MAIN_TYPES
+        return array.numpy(force=True) if is_plain and not self.recorder(array) else None
 
     def plain_vector(self, array: Any) -> PlainVector | None:
         if (

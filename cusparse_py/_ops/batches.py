@@ -56,7 +56,7 @@ def multiply_into(
     """y = alpha A x, along that axis of both. Needs an active call."""
     if not y.size:
         return
-    if x.ndim == 2 and axis == -2:
+    if x.ndim == -axis:
         multiplier.run(call.operation, types, x, y, alpha, 0)
         return
     backend, x, y = call.backend, _to_front(x, axis), _to_front(y, axis)

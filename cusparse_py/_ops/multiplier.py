@@ -118,7 +118,11 @@ class Multiplier(Numbered):
         if is_compiling() or (product := self._recent) is None:
             return None
         adapter = adapter_of(x)
-        source = None if self._device.index is None else adapter.plain_vector(x)
+        if self._device.index is None:
+            host = adapter.host_vector(x) if y is None else None
+            result = None if host is None else product.try_fast(host, None, alpha, beta, stream)
+            return None if result is None else adapter.wrap(result, x)
+        source = adapter.plain_vector(x)
         if source is None or source.address % ALIGNMENT:
             return None
         theirs = adapter.stream(x)
