@@ -44,7 +44,7 @@ class SparseMatrix(Elementwise, Reductions, Selection, Rebinding, Linear):
     """A matrix in canonical CSR on the CPU or a GPU: sorted, duplicates summed, zeros kept.
 
     Args:
-        source: A SciPy, CuPy or PyTorch sparse matrix, a dense array, `(data, (row, col))`,
+        source: A SciPy, CuPy, PyTorch or JAX sparse matrix, a dense array, `(data, (row, col))`,
             `(data, indices, indptr)` or another SparseMatrix.
         shape: By default the source's, or the least that holds its indices.
         device: "auto" leaves GPU data where it is, and puts host data on the current GPU if there

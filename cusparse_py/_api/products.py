@@ -12,6 +12,7 @@ from .._core.devices import Device
 from .._core.dtypes import ACCEPTED_TYPES, require_storable
 from .._core.interface import Options, StreamRef
 from .._errors import ElementTypeError
+from .._frameworks.infix import torch_function
 from .._frameworks.routing import known_multiplier, multiply, sample
 from .._interop.streams import as_stream
 from .._names import public
@@ -250,6 +251,8 @@ class SpMVPlan(Linear):
         "_stream",
         "_view",
     )
+
+    __torch_function__ = torch_function
 
     def __init__(
         self,

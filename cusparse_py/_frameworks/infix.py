@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from typing import Any
 
@@ -16,14 +17,18 @@ def _operate(kind: type, function: Any, types: Any, operands: Any = (), options:
     tensor, (left, right) = torch.Tensor, operands
     if function is tensor.__rmatmul__ or function is tensor.__rtruediv__:
         left, right = right, left
-    is_first = isinstance(left, kind)
-    if _is_among(function, tensor.matmul, tensor.__matmul__, tensor.__rmatmul__, torch.matmul):
-        return left.__matmul__(right) if is_first else right.__rmatmul__(left)
-    if _is_among(function, tensor.mul, tensor.__mul__, tensor.__rmul__):
-        return left.__mul__(right) if is_first else right.__rmul__(left)
-    if is_first and _is_among(function, tensor.div, tensor.__truediv__, tensor.__rtruediv__):
-        return left.__truediv__(right)
-    return NotImplemented
+    # torch.export passes Python's own operators.
+    if _is_among(function, tensor.matmul, tensor.__matmul__, tensor.__rmatmul__, operator.matmul):
+        name = "matmul"
+    elif _is_among(function, tensor.mul, tensor.__mul__, tensor.__rmul__, operator.mul):
+        name = "mul"
+    elif _is_among(function, tensor.div, tensor.__truediv__, tensor.__rtruediv__, operator.truediv):
+        name = "truediv"
+    else:
+        return NotImplemented
+    ours, other, name = (left, right, name) if isinstance(left, kind) else (right, left, f"r{name}")
+    method = getattr(ours, f"__{name}__", None)
+    return NotImplemented if method is None else method(other)
 
 
 def _is_among(function: Any, *functions: Any) -> bool:
