@@ -127,3 +127,12 @@ def test_matrices_reach_worker_processes(run_on):
             print(pool.apply(operator.matmul, (A, np.ones(2))))
     """
     assert run_on(code).stdout == "[3. 3.]\n"
+
+
+def test_no_framework_is_imported_by_calls_that_either_could_trace():
+    s.run_code(
+        "import sys\n"
+        "A = cs.SparseMatrix(np.eye(2), device='cpu')\n"
+        "(2 * A).multiply([1, 2]).with_values(A.values()) @ np.ones((3, 2, 1))\n"
+        "assert not {'torch', 'jax'} & set(sys.modules)"
+    )

@@ -98,7 +98,10 @@ class Dynamo(eager.Torch):
         # A factor, since a check whose result goes unused would be dropped from the graph.
         return storage.tracked * _is_unchanged(storage.key)
 
-    def track(self, parent: Storage, values: Any, origin: Any = None) -> Storage:
+    def adopt(self, parent: Storage, given: Any) -> Storage:
+        return self.track(parent, given.clone(), False)
+
+    def track(self, parent: Storage, values: Any, is_derived: bool) -> Storage:
         storage = TrackedStorage(parent, values, self.element_type(values))
         lender = parent.lender if isinstance(parent, TrackedStorage) else None
         storage.key, storage.lender = parent.key, parent if lender is None else lender

@@ -24,7 +24,8 @@ _NUMBERS = (int, float, complex)
 
 def _number(framework: Framework, value: Any, name: str) -> complex:
     if type(value) in _NUMBERS:
-        return value
+        number: complex = value
+        return number
     if not framework.is_constant(value):
         raise TypeError(
             f"{name} is traced or requires a gradient; multiply the result by it instead"
@@ -52,7 +53,7 @@ def _conjugated(view: View, array: Any) -> Any:
 
 
 def _derived(framework: Framework, view: View, values: Any) -> View:
-    return View(framework.track(view.storage, values, view.storage), view.form)
+    return View(framework.track(view.storage, values, True), view.form)
 
 
 def product(
@@ -116,15 +117,18 @@ def sample(framework: Framework, view: View, a: Any, b: Any, alpha: Any, beta: A
     if beta:
         kept = _scaled(framework, view, _conjugated(view, _stored(framework, view, values)), beta)
         values = values + framework.beside(kept, values)
-    return View(framework.track(storage, values, storage if beta else None), Form(transposed))
+    return View(framework.track(storage, values, bool(beta)), Form(transposed))
 
 
 def with_values(framework: Framework, view: View, given: Any) -> View:
     given = framework.operand(given, "values")
     storage, transposed = view.storage, view.form.transposed
     require_shape("values", tuple(given.shape), (storage.nnz,), because="this matrix")
-    values = framework.apply(Reorder(True), storage, given) if transposed else framework.copy(given)
-    return View(framework.track(storage, values, given), Form(transposed))
+    storage = framework.adopt(storage, given)
+    if transposed:
+        stored = framework.apply(Reorder(True), storage, storage.tracked)
+        storage = framework.track(storage, stored, True)
+    return View(storage, Form(transposed))
 
 
 def _like(framework: Framework, array: Any, like: Any) -> Any:

@@ -49,5 +49,8 @@ class Framework(Protocol):
         """Those of a plain matrix, read each time that the graph runs. `like` may be None."""
 
     def tracked_values(self, storage: Storage) -> Any: ...
-    def track(self, parent: Storage, values: Any, origin: Any = None) -> Storage:
-        """A matrix on that pattern. `origin` is the array or matrix that `values` came from."""
+    def adopt(self, parent: Storage, given: Any) -> Storage:
+        """A matrix on that pattern, with a copy of the caller's values."""
+
+    def track(self, parent: Storage, values: Any, is_derived: bool) -> Storage:
+        """One with an operator's result, which may have been derived from the parent's values."""

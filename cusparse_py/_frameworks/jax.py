@@ -33,7 +33,8 @@ from .operators import OPERATORS, Operator, Product, Spec, Tools, Values
 from .tracked import TrackedStorage
 
 # Or JAX's caches would keep alive every matrix that it has differentiated through.
-getattr(util, "weakref_cache_key_types", set()).add(Subject)
+if hasattr(util, "weakref_cache_key_types"):
+    util.weakref_cache_key_types.add(Subject)
 
 
 def _spec(array: Any, name: str) -> Spec:
@@ -213,7 +214,10 @@ class Jax:
     def tracked_values(self, storage: Storage) -> Any:
         return storage.tracked
 
-    def track(self, parent: Storage, values: Any, origin: Any = None) -> Storage:
+    def adopt(self, parent: Storage, given: Any) -> Storage:
+        return self.track(parent, given, False)
+
+    def track(self, parent: Storage, values: Any, is_derived: bool) -> Storage:
         storage = TrackedStorage(parent, values, self.element_type(values))
         storage.pattern = storage.pattern.owned()
         return storage

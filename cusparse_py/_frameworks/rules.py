@@ -14,6 +14,8 @@ from .._ops.call import Call
 from .kernels import Outline, Subject
 from .operators import Operator, Sizes, Spec, Tools
 
+_ALL = slice(None)
+
 
 def result_of(operator: Operator, matrix: Outline, operands: Sequence[Spec]) -> Spec:
     stack: Sizes = ()
@@ -43,29 +45,25 @@ def run(call: Call, operator: Operator, subject: Subject, out: Array, arrays: li
         return
     stacks = [a.shape[: a.ndim - rank] for a, rank in zip(arrays, operator.ranks, strict=True)]
     depth = max(map(len, stacks), default=0)
-    # The last operand's own trailing dimensions go to one product.
-    looped = depth
-    while operator.takes_stack and looped:
-        axis = looped - depth - 1
-        if any(len(stack) >= -axis and stack[axis] != 1 for stack in stacks[:-1]):
-            break
-        looped -= 1
     if not depth:
         operator.run(call, subject, out, *arrays)
         return
-    for index in np.ndindex(out.shape[:looped]):
-        parts = []
-        for array, stack in zip(arrays, stacks, strict=True):
-            is_whole_stack = operator.takes_stack and len(parts) == len(arrays) - 1
-            full = (*index, *(slice(None) if is_whole_stack else 0,) * (depth - looped))
-            chosen = zip(full[depth - len(stack) :], stack, strict=True)
-            parts.append(
-                _part(array, tuple(i if n > 1 or type(i) is slice else 0 for i, n in chosen))
-            )
-        operator.run(call, subject, _part(out, index), *parts)
+    # Trailing dimensions along which only the last operand varies go to the kernel whole.
+    whole = 0
+    while operator.takes_stack and whole < depth:
+        if any(len(stack) > whole and stack[-1 - whole] != 1 for stack in stacks[:-1]):
+            break
+        whole += 1
+    for index in np.ndindex(out.shape[: depth - whole]):
+        places = [(*index, *[0] * whole)] * (len(arrays) - 1) + [(*index, *[_ALL] * whole)]
+        parts = map(_part, arrays, stacks, places)
+        operator.run(call, subject, _part(out, out.shape[: len(index)], index), *parts)
 
 
-def _part(array: Array, index: tuple[int | slice, ...]) -> Array:
+def _part(array: Array, stack: Sizes, place: tuple[int | slice, ...]) -> Array:
+    """The view at that place in the broadcast of its leading dimensions, which are `stack`."""
+    own = zip(place[len(place) - len(stack) :], stack, strict=True)
+    index = tuple(at if length > 1 or at is _ALL else 0 for at, length in own)
     return array[(*index, ...)] if isinstance(array, np.ndarray) else array[index]
 
 

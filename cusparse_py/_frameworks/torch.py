@@ -23,9 +23,28 @@ from .torch_operators import apply
 from .tracked import Source, TrackedStorage
 
 
+def _source_of(tensor: Any, copy: Any) -> Source:
+    passes: list[None] = []
+    if tensor.is_leaf and copy.requires_grad:
+        copy.register_hook(lambda gradient: passes.append(None))
+    return Source(tensor, tensor._version, copy, passes)
+
+
+def _has_changed(source: Source) -> bool:
+    if source.array._version != source.version:
+        return True
+    if not source.passes:
+        return False
+    # Fused optimisers and writes to `.data` go uncounted, so look once after each backward pass.
+    now, then = source.array.detach(), source.copy.detach()
+    if not torch.allclose(now, then, rtol=0, atol=0, equal_nan=True):
+        return True
+    source.passes.clear()
+    return False
+
+
 def require_unchanged(storage: Any) -> None:
-    source = storage.source
-    if source is not None and source.array._version != source.version:
+    if storage.source is not None and _has_changed(storage.source):
         raise RuntimeError(
             "the tensor that was given to with_values has since been changed in place, as an "
             "optimiser's step does, so this matrix has its old values. Call with_values again "
@@ -113,11 +132,19 @@ class Torch:
             require_unchanged(storage)
         return storage.tracked
 
-    def track(self, parent: Storage, values: Any, origin: Any = None) -> Storage:
-        source = origin.source if isinstance(origin, TrackedStorage) else None
-        if is_tensor(origin) and not is_traced(origin):
-            Call("with_values", parent.device, parent.dtype).take(origin.detach(), "values")
-            source = None if origin.is_inference() else Source(origin, origin._version)
+    def adopt(self, parent: Storage, given: Any) -> Storage:
+        copy, source = given.clone(), None
+        if not is_traced(given):
+            if not given.is_cpu:
+                Call("with_values", parent.device, parent.dtype).take(given.detach(), "values")
+            source = None if given.is_inference() else _source_of(given, copy)
+        return self._storage(parent, copy, source)
+
+    def track(self, parent: Storage, values: Any, is_derived: bool) -> Storage:
+        source = parent.source if is_derived and isinstance(parent, TrackedStorage) else None
+        return self._storage(parent, values, source)
+
+    def _storage(self, parent: Storage, values: Any, source: Source | None) -> Storage:
         storage = TrackedStorage(parent, values, self.element_type(values), source)
         storage.pattern = storage.pattern.owned()
         storage.take_number()

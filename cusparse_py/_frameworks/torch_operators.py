@@ -246,7 +246,7 @@ def _register(kind: Any) -> Any:
     return custom
 
 
-_CUSTOM = {kind: _register(kind) for kind in OPERATORS}
+_CUSTOM: dict[type[Operator], Any] = {kind: _register(kind) for kind in OPERATORS}
 
 
 def keyed(subject: Subject) -> Keyed:

@@ -18,6 +18,9 @@ class Source(NamedTuple):
 
     array: Any
     version: int
+    copy: Any
+    # An item for each backward pass through `copy` since the two were last compared.
+    passes: list[None]
 
 
 class TrackedStorage(Storage):

@@ -23,6 +23,12 @@ def forget_graphs():
     torch.compiler.reset()
 
 
+@pytest.fixture
+def torch_device(request, device):
+    """PyTorch compiles nothing while the simulator computes its CUDA operators."""
+    return str(device) if request.config.getoption("--gpu") else "cpu"
+
+
 def compiled(function, **options):
     return torch.compile(function, **{"backend": "aot_eager", "fullgraph": True, **options})
 
@@ -39,11 +45,20 @@ def leaves(arrays, device="cpu"):
     return [torch.from_numpy(array).to(device).requires_grad_() for array in arrays]
 
 
-def test_every_call_compiles_into_one_graph(device, torch_device):
+def check_every_call(device):
     A = cases.matrix(device)
-    inputs = leaves([array for case in CASES.values() for array in case.inputs()], torch_device)
+    inputs = leaves([array for case in CASES.values() for array in case.inputs()], device)
     found = compiled(cases.in_one)(A, list(CASES), inputs)
     assert_same_with_gradients(found, cases.in_one(A, CASES, inputs), inputs)
+
+
+def test_every_call_compiles_into_one_graph():
+    check_every_call("cpu")
+
+
+@pytest.mark.gpu
+def test_every_call_compiles_on_a_gpu():
+    check_every_call("cuda")
 
 
 def dense_attention(q, k, v):
@@ -65,20 +80,20 @@ def test_attention_matches_dense_masked_attention(device, torch_device, heads):
         assert_same_with_gradients([way(*inputs)], [dense_attention(*inputs)], inputs)
 
 
-def check_inductor(device):
-    A, case = cases.matrix(device), CASES["attention"]
-    inputs = leaves(case.inputs(), device)
-    found = compiled(case.sparse, backend="inductor")(A, *inputs)
-    assert_same_with_gradients([found], [dense_attention(*inputs)], inputs)
+def check_inductor(function, device):
+    A, inputs = cases.matrix(device), leaves(CASES["attention"].inputs(), device)
+    found = compiled(function, backend="inductor")(A, *inputs)
+    assert_same_with_gradients([found], [function(A, *inputs)], inputs)
 
 
 def test_inductor():
-    check_inductor("cpu")
+    # With no element-wise step, for which Inductor would spend half a minute on C++.
+    check_inductor(lambda A, q, k, v: cs.sddmm(A, q, k.T) @ v, "cpu")
 
 
 @pytest.mark.gpu
 def test_inductor_on_a_gpu():
-    check_inductor("cuda")
+    check_inductor(CASES["attention"].sparse, "cuda")
 
 
 def test_func_grad_compiles():
@@ -100,7 +115,7 @@ def test_a_graph_follows_set_values_and_close(device, torch_device):
 
     def function(x):
         y = cs.spmv(A, x, torch.ones_like(x[1:]), beta=0.5)
-        return torch.stack([A @ x, plan(x), (A * 2) @ x / 2, A.sum(1, like=x), y - 0.5])
+        return torch.stack([A @ x, plan @ x, (A * 2) @ x / 2, A.sum(1, like=x), y - 0.5])
 
     graphs = [compiled(function), make_fx(function)(x)]
     for factor in (1, 3):
@@ -163,7 +178,7 @@ def test_values_made_before_the_loop_are_noticed_in_a_graph():
     W = cases.matrix("cpu").with_values(w)
     loss = compiled(lambda x: (W @ x).sum())
     loss(torch.ones(4)).backward()
-    torch.optim.SGD([w], 0.1).step()
+    torch.optim.SGD([w], 0.1, fused=True).step()
     with pytest.raises(RuntimeError, match="with_values again"):
         loss(torch.ones(4))
 
@@ -196,12 +211,15 @@ def test_the_sides_of_a_product_are_told_apart():
 
 def test_jit_trace_is_refused():
     A = cs.SparseMatrix(np.eye(3, dtype="f4"), device="cpu")
+    for _ in range(2):  # The second takes the fast path, which a trace must not.
+        assert (A @ torch.tensor([5.0, 6, 7])).tolist() == [5, 6, 7]
     for function in (lambda x: A @ x, lambda x: cs.TriangularSolver(A).solve(x)):
         with pytest.raises(TypeError, match="trace"):
             torch.jit.trace(function, torch.ones(3))
 
 
-def test_export():
+@pytest.mark.parametrize("strict", [False, True])
+def test_export(strict):
     class Layer(torch.nn.Module):
         A = cases.matrix("cpu")
 
@@ -209,7 +227,7 @@ def test_export():
             return (2 * self.A) @ x
 
     x = torch.arange(4.0, dtype=torch.float64)
-    exported = torch.export.export(Layer(), (x * 0,)).module()
+    exported = torch.export.export(Layer(), (x * 0,), strict=strict).module()
     Layer.A.set_values(np.ones(NNZ))
     assert_allclose(exported(x), 2 * cases.MASK @ x.numpy())
 

@@ -101,7 +101,8 @@ def test_values_made_once_before_a_training_loop_are_refused(A, leaf):
     for _ in range(2):  # Until the parameter changes, gradients add up as usual.
         (W @ x).sum().backward()
     pending = (W @ x).sum()
-    torch.optim.SGD([parameter], 0.1).step()
+    with torch.no_grad():
+        parameter -= 0.1 * parameter.grad
     pending.backward()
     for use in (lambda: W @ x, lambda: x @ derived, W.softmax, W.sum, lambda: W.data):
         with pytest.raises(RuntimeError, match="with_values again"):
@@ -109,6 +110,16 @@ def test_values_made_once_before_a_training_loop_are_refused(A, leaf):
     assert W.with_values(parameter).values().tolist() == parameter.tolist()
     with torch.no_grad():
         assert W.values().tolist() == before
+
+
+def test_a_change_that_pytorch_does_not_count_is_noticed(A, leaf):
+    parameter, x = leaf(4), leaf(2)
+    W = A.T.with_values(parameter)
+    (W @ x).sum().backward()
+    parameter.data -= parameter.grad  # As a fused optimiser does.
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="with_values again"):
+            W @ x
 
 
 def test_a_tracked_matrix_outlives_its_source(A, leaf):

@@ -23,6 +23,7 @@ def products(A: cs.SparseMatrix, x: NDArray[np.float32], d: cs.DeviceArray, t: T
     assert_type(A @ [1.0, 2.0], NDArray[Any])
     assert_type(A @ d, cs.DeviceArray)
     assert_type(A @ t, Tensor)
+    assert_type(A.values(like=t), Tensor)
     assert_type(A @ A, cs.SparseMatrix)
     assert_type(A @ A.to_scipy(), cs.SparseMatrix)
     assert_type(cs.spmv(A.to_scipy(), x), NDArray[Any])
