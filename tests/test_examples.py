@@ -53,6 +53,14 @@ def test_only_scalars_cross_to_or_from_the_host_in_a_loop(sim, monkeypatch, name
 
 
 @pytest.mark.frameworks
+def test_graph_attention_trains(run, device):
+    pytest.importorskip("torch")
+    result = run("graph_attention.py")
+    assert result["losses"][-1] < result["losses"][0] / 4
+    assert result["accuracy"] > 0.9
+
+
+@pytest.mark.frameworks
 def test_the_graph_network_trains(run):
     pytest.importorskip("torch")
     result = run("graph_network.py")
