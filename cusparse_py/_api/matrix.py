@@ -283,7 +283,13 @@ class SparseMatrix(Elementwise, Reductions, Selection, Rebinding, Linear):
     @overload
     def __matmul__(self, other: Dense) -> Any: ...
     def __matmul__(self, other: Any) -> Any:
-        if type(other) is not np.ndarray and is_matrix(other):
+        if type(other) is np.ndarray:
+            # Written out, since each call here is a twentieth of a small product's time.
+            if (view := self._open) is not None and view.storage.tracked is None:
+                known = view.storage.multipliers.get(view.form)
+                if known and (result := known.try_fast(other, None, 1, 0, None)) is not None:
+                    return result
+        elif is_matrix(other):
             return wrap(algebra.spgemm(self._view, as_view(other)))
         return _times_dense(self._view, other)
 

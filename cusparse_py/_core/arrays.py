@@ -39,6 +39,8 @@ def is_read_only(array: GpuArray | NDArray[Any]) -> bool:
 
 def order_of(array: GpuArray | NDArray[Any]) -> str:
     """The layout that a copy or a result should have to match `array`."""
+    if isinstance(array, np.ndarray) and array.flags.c_contiguous:
+        return "C"
     if array.ndim != 2 or is_packed(array, "C"):
         return "C"
     return "F" if abs(array.strides[0]) < abs(array.strides[1]) else "C"

@@ -19,6 +19,7 @@ from . import expressions
 from .framework import Framework
 from .tracked import structure_of
 
+_NEVER_RECORDED = frozenset((type(None), int, float, np.ndarray))
 _loaded: dict[str, Framework] = {}
 
 
@@ -47,7 +48,7 @@ def _framework(view: View, *arrays: Any) -> Framework | None:
         compiler = _compiler()
         return compiler if tracked is not None or any(map(is_tensor, arrays)) else None
     for array in (tracked, *arrays):
-        if array is not None and (name := recorder_of(array)):
+        if type(array) not in _NEVER_RECORDED and (name := recorder_of(array)):
             return _loaded.get(name) or _load(name)
     return None
 
