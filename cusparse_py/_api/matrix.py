@@ -20,7 +20,7 @@ from .._frameworks.infix import torch_function
 from .._interop.placement import place
 from .._interop.registry import adapter_of
 from .._interop.sparse import is_sparse
-from .._interop.tracing import is_compiling
+from .._interop.tracing import is_compiling, shield_from_compiler
 from .._names import public
 from .._ops import algebra, construct, export, pickling
 from .._ops.call import Operand
@@ -78,6 +78,7 @@ class SparseMatrix(Elementwise, Reductions, Selection, Rebinding, Linear):
         copy: bool = True,
         check: bool = True,
     ) -> None:
+        shield_from_compiler()
         if isinstance(source, SparseMatrix):
             view = source._view
             if shape is not None and construct.as_shape(shape) != view.shape:

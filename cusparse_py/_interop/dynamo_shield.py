@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 
-from torch._C._dynamo import eval_frame
+import torch
 
 from .. import _names
 
@@ -33,6 +33,9 @@ def _code_in(member: object) -> Iterator[CodeType]:
 
 
 def _shield() -> None:
+    eval_frame = torch._C._dynamo.eval_frame
+    if not hasattr(eval_frame, "set_code_exec_strategy"):
+        return  # An old PyTorch, which must still serve for plain calls.
     for name in _names.HOMES:
         _names.find(name)
     skip = eval_frame._FrameAction.SKIP

@@ -16,7 +16,7 @@ from .._core.interrupts import certain
 from .._errors import ElementTypeError
 from .._interop.registry import adapter_of
 from .._interop.sparse import is_sparse
-from .._interop.tracing import is_compiling
+from .._interop.tracing import shield_from_compiler
 
 
 def require_shape(
@@ -82,8 +82,7 @@ class Call:
         matrix_type: NumpyType | None = None,
         stream: StreamRef | None = None,
     ) -> None:
-        if is_compiling():
-            from .._interop import dynamo_shield  # noqa: F401
+        shield_from_compiler()
         self.operation = operation
         self.device = device
         self.backend = backend_for(device)

@@ -4,10 +4,10 @@ import gc
 
 import numpy as np
 import pytest
-import scipy.sparse
 from numpy.testing import assert_allclose
 
 import cusparse_py as cs
+from tests.support import run_code
 
 from . import cases
 from .cases import CASES, DENSE, NNZ
@@ -184,15 +184,21 @@ def test_values_made_before_the_loop_are_noticed_in_a_graph():
 
 
 def test_what_has_no_operator_runs_between_graphs():
-    source = scipy.sparse.csr_array(np.diag([1.0, 2, 4]))
+    # In a new process, so that the compiled function is the first to use the package.
+    run_code("""
+        from cusparse_py import SparseMatrix, ilu0, spmv
+        import scipy.sparse, torch
 
-    def function(x):
-        A = cs.SparseMatrix(source, device="cpu")
-        solved = cs.ilu0(A @ A).solve(x + 1)
-        return cs.spmv(source, solved) * torch.from_numpy(A.diagonal()) + A.toarray(like=x)[0]
+        source = scipy.sparse.csr_array(np.diag([1.0, 2, 4]))
 
-    result = compiled(function, fullgraph=False)(torch.ones(3, dtype=torch.float64))
-    assert result.tolist() == [3, 2, 2]
+        @torch.compile(backend="aot_eager")
+        def function(x):
+            A = SparseMatrix(source, device="cpu")
+            solved = ilu0(A @ A).solve(x + 1)
+            return spmv(source, solved) * torch.from_numpy(A.diagonal()) + A.toarray(like=x)[0]
+
+        assert function(torch.ones(3, dtype=torch.float64)).tolist() == [3, 2, 2]
+    """)
 
 
 def test_a_matrix_made_between_graphs_lives_until_they_end():
