@@ -396,6 +396,7 @@ def as_view(matrix: Any, argument: str = "A", one_off: bool = False) -> View:
     """Another library's matrix is used where it lives: in place for one product, else a copy."""
     if isinstance(matrix, SparseMatrix):
         return matrix._view
+    shield_from_compiler()
     if not is_sparse(matrix):
         raise TypeError(
             f"{argument} must be a SparseMatrix or a SciPy, CuPy or PyTorch sparse matrix, not "

@@ -13,6 +13,7 @@ from .._core.devices import CPU, Backend, Device, gpu
 from .._core.dlpack import Description
 from .._core.dtypes import NumpyType, element_type, require_storable
 from .._core.interface import Array, StreamRef
+from . import dynamo_shield  # noqa: F401
 from .adapter import DIFFERENTIABLE, Adapter, refuse_hip
 from .protocols import exchange
 
