@@ -10,6 +10,7 @@ from typing import Any
 
 from .._backends.registry import require_gpu
 from .._core.availability import current_gpu
+from .._core.closeable import Closeable
 from .._core.devices import CPU, Backend, Device, gpu
 from .._errors import CudaUnavailableError, NoGpuError
 from .._names import public
@@ -26,8 +27,10 @@ def _is_own_matrix(obj: Any) -> bool:
 
 
 def _is_array(obj: Any) -> bool:
-    is_numpy_like = isinstance(obj, list | tuple) or hasattr(obj, "__array__")
-    return adapter_of(obj) is not NUMPY or is_numpy_like
+    if adapter_of(obj) is not NUMPY or isinstance(obj, list | tuple):
+        return True
+    # Our matrices, plans and solvers have __array__ only to refuse it.
+    return hasattr(obj, "__array__") and not isinstance(obj, Closeable)
 
 
 @public

@@ -28,8 +28,9 @@ def test_anything_that_lives_on_a_device_names_it(device):
     assert A.to(x) is A
     names = [cs.backend_of(obj).name for obj in (x, A, [1], scipy.sparse.eye_array(2))]
     assert names == [device.type.upper(), f"SPARSE_{device.type.upper()}", "CPU", "SPARSE_CPU"]
-    with pytest.raises(TypeError):
-        cs.backend_of("text")
+    for neither in ("text", cs.SpMVPlan(A)):
+        with pytest.raises(TypeError, match="neither an array"):
+            cs.backend_of(neither)
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 4), (2, 3, 4)])
