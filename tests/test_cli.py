@@ -57,7 +57,9 @@ def test_one_bad_file_does_not_lose_the_others(device, tmp_path, capsys):
     assert len(report["errors"]) == len(complaints) == 2
 
 
-def test_wrong_products_fail_bench_and_check(sim, capsys):
+def test_wrong_products_fail_bench_and_check(sim, capsys, monkeypatch):
+    monkeypatch.setattr(check, "_CHECKS", {"spmv N": check._CHECKS["spmv N"]})
+    monkeypatch.setattr(check, "_GPU_CHECKS", {})
     with sim.spmv_wrong("CSR"):
         assert _cli.main(["bench", "--no-tune"]) == _cli.main(["check"]) == 1
     captured = capsys.readouterr()

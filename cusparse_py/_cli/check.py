@@ -81,7 +81,9 @@ class _Problem:
     def iterated(self, solver: Callable[..., Any]) -> Pair:
         hermitian = self.S + self.S.T.conj()
         A, rtol = SparseMatrix(hermitian, device=self.A.device), 20 * np.finfo(self._dtype).eps
-        return solver(A, self.put(hermitian @ self.x), rtol=rtol, M=jacobi(A))[0], self.x
+        # Plenty for this matrix, and it keeps a wrong product from iterating for minutes.
+        options = {"rtol": rtol, "M": jacobi(A), "maxiter": 5 if solver is gmres else 60}
+        return solver(A, self.put(hermitian @ self.x), **options)[0], self.x
 
     def exchanged(self) -> Pair:
         """A distributed matrix's halo, which this process sends to itself."""

@@ -91,9 +91,11 @@ def test_entries_in_a_matrix_without_rows_are_refused(device):
 def test_routines_for_32_bit_indices_refuse_wider_matrices(cuda):
     wide = cs.SparseMatrix(([1.0], ([0], [2**33])), device=cuda)
     twin = cs.SparseMatrix(([1.0], ([0], [2**33])), device=cuda)
-    for operation in (lambda: wide + twin, lambda: cs.SparseMatrix([[1.0]], device=cuda) @ wide):
-        with pytest.raises(ValueError, match="32-bit indices"):
-            operation()
+    with pytest.raises(ValueError, match="32-bit indices"):
+        wide + twin
+    # A product leaves out the empty columns, and so fits.
+    product = cs.SparseMatrix([[3.0]], device=cuda) @ wide
+    assert (product.data.numpy().tolist(), product.indices.numpy().tolist()) == ([3], [2**33])
 
 
 def test_unsorted_csc(device):

@@ -80,8 +80,8 @@ def checked_product(
         routines.csc_matvec(y_length, len(x), indptr, indices, data, x, y)
         return y
     _work_done += nnz + _WORK_OF_A_CALL
-    multiply: Callable[..., bool]
-    multiply = _rows_in_one_pass if _work_done > WORK_BEFORE_COMPILING else _rows_by_scipy
+    loops: list[Callable[..., bool]] = [_rows_by_scipy, _rows_in_one_pass]
+    multiply = loops[_work_done > WORK_BEFORE_COMPILING]
     y = np.empty(y_length, x.dtype)
     if threads_for(nnz) == 1:
         return y if multiply(indptr, indices, data, x, y, 0, y_length) else None
