@@ -100,6 +100,8 @@ def floating(types: Types) -> Types:
 
 def as_scalar(value: Any, argument: str) -> complex:
     """`value` as a Python int, float or complex."""
+    if type(value) is float or (type(value) is int and value.bit_length() < 64):
+        return value  # The checks below would be a tenth of a small product's time.
     if type(value) not in (int, float):
         if getattr(value, "requires_grad", False):
             raise TypeError(f"{argument} requires a gradient; multiply the result by it instead")

@@ -10,7 +10,7 @@ import numpy as np
 from cusparse_py._files.refusal import Refusal
 
 # Small enough for the processor's cache, large enough to hide the cost of a NumPy call.
-BLOCK_SIZE = 1 << 20
+BLOCK_SIZE = 1 << 19
 LONGEST_LINE = 1 << 20
 
 _BLANKS_AND_COMMENTS = re.compile(rb"(?:\s+|[%#].*)*+")

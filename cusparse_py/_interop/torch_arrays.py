@@ -94,12 +94,12 @@ class TorchAdapter(Adapter):
                 f"that. {DIFFERENTIABLE}"
             )
         dtype = require_storable(numpy_type(array.dtype), argument)
+        if array.is_cpu and dtype.kind != "V":
+            return array.numpy(force=True)
         index = self.device(array).index
         tensor = array.detach().resolve_conj().resolve_neg()
         if index is None:
-            if dtype.kind == "V":
-                return tensor.view(torch.int16).numpy().view(dtype)
-            return tensor.numpy()
+            return tensor.view(torch.int16).numpy().view(dtype)
         strides = tuple(step * dtype.itemsize for step in tensor.stride())
         description = Description(tensor.data_ptr(), tuple(tensor.shape), dtype, strides, False)
         return exchange().borrow(description, index, tensor, lambda: _current_stream(index))

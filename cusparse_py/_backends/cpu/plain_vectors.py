@@ -17,7 +17,8 @@ _PLAIN_ARRAYS = (np.ndarray, HostArray)
 class PlainVectors:
     """Recognises the vectors that a product can use just as the caller gave them."""
 
-    def __init__(self, shape: Shape, dtype: NumpyType) -> None:
+    def __init__(self, shape: Shape, dtype: NumpyType, allocate: Any = np.empty) -> None:
+        self._allocate = allocate
         self._y_shape, self._x_shape, self._dtype = shape[:1], shape[1:], dtype
 
     def output(self, x: Any, y: Any) -> NDArray[Any] | None:
@@ -28,7 +29,7 @@ class PlainVectors:
         if not (flags.c_contiguous and flags.aligned):
             return None
         if y is None:
-            made = np.empty(self._y_shape, self._dtype)
+            made: NDArray[Any] = self._allocate(self._y_shape, self._dtype)
             return made if type(x) is np.ndarray else made.view(HostArray)
         is_plain = type(y) in _PLAIN_ARRAYS and y.dtype == self._dtype and y.shape == self._y_shape
         if not (is_plain and (y_flags := y.flags).carray):

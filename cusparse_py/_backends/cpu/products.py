@@ -54,12 +54,13 @@ class RowProduct:
         self.signature = signature
         self.description = "CSR, stored transpose" if stores_transpose else "CSR"
         shape = matrix.shape[::-1] if form.transposed else matrix.shape
-        self._vectors = PlainVectors(shape, signature.x)
+        self._vectors = PlainVectors(shape, signature.x, np.zeros)
         self._arrays = self._matrix.arrays
         is_plain = signature.matrix == signature.x and signature.x.kind in "fc"
         is_small = matrix.nnz < 2 * WORK_PER_THREAD
         self._has_fast_path = is_plain and is_small and not self._conjugated
         self._matvec = routines.csc_matvec if self._transposed else routines.csr_matvec
+        self._add_product = functools.partial(self._matvec, *shape, *self._arrays)
 
     def try_fast(self, x: Any, y: Any, alpha: Any, beta: Any, stream: Any) -> Any:
         if not (
@@ -74,8 +75,9 @@ class RowProduct:
         if result is None or (y is not None and np.may_share_memory(self._matrix.data, y)):
             return None
         self._matrix.follow()
-        result.fill(0)
-        self._matvec(len(result), len(x), *self._arrays, x, result)
+        if y is not None:
+            result.fill(0)
+        self._add_product(x, result)
         return result
 
     def run(self, x: NDArray[Any], y: NDArray[Any], alpha: complex, beta: complex) -> None:
@@ -116,7 +118,9 @@ class RowProduct:
         """y += (rows start to stop, or their transpose) x."""
         indptr, indices, data = self._arrays
         width, arrays = self._width(x), (indptr[start : stop + 1], indices, data)
-        flat_x, flat_y = x.reshape(-1).view(data.dtype), y.reshape(-1).view(data.dtype)
+        flat_x, flat_y = x.reshape(-1), y.reshape(-1)
+        if x.dtype != data.dtype:
+            flat_x, flat_y = flat_x.view(data.dtype), flat_y.view(data.dtype)
         if width == 1:
             self._matvec(len(y), len(x), *arrays, flat_x, flat_y)
         else:
@@ -134,11 +138,12 @@ class RowProduct:
             x = x.conj()
 
         def multiply(start: int, stop: int) -> None:
+            part = sums[start:stop]
             if not (direct and beta):
-                sums[start:stop] = 0
-            self._add_block(start, stop, x, sums[start:stop])
+                part.fill(0)
+            self._add_block(start, stop, x, part)
             if not direct:
-                assign(y[start:stop], sums[start:stop], alpha, beta, self._conjugated)
+                assign(y[start:stop], part, alpha, beta, self._conjugated)
 
         share_rows(multiply, self._arrays[0], self._matrix.nnz * self._width(x))
 
