@@ -123,7 +123,7 @@ def _heading() -> str:
     )
     facts = {
         "Date": datetime.date.today().isoformat(),
-        "Commit": commit if verdict == "passed" else os.environ.get("GIT_COMMIT", "unknown"),
+        "Commit": os.environ.get("GIT_COMMIT") or (commit if verdict == "passed" else "unknown"),
         "Digest of cusparse_py/": digest[:16],
         "Card and driver": "; ".join(_run(query, 10)[1].splitlines()),
         "Packages": ", ".join(versions),
