@@ -260,7 +260,7 @@ def test_ctrl_c_leaves_the_matrix_usable(device, method):
     solver, S = getattr(cs, method), poisson(5, 2)
     A, b = cs.SparseMatrix(S, device=device), np.arange(25.0)
     with pytest.raises(KeyboardInterrupt):
-        solver(A, b, callback=lambda _: signal.raise_signal(signal.SIGINT))
+        solver(A, b, callback=lambda _: signal.default_int_handler(signal.SIGINT, None))
     assert residual(S, solver(A, b)[0], b) <= 1e-5
 
 
