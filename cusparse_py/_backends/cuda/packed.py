@@ -58,10 +58,8 @@ def kernels_for(entry: NumpyType, element: NumpyType) -> Source:
 class PackedKernel:
     """`matrix` is already in the form and type of the product."""
 
-    def __init__(
-        self, matrix: Csr, structure: packed.Structure, note: str = "", least_coding: int = PER_STEP
-    ) -> None:
-        self._matrix, self._least_coding = matrix, least_coding
+    def __init__(self, matrix: Csr, structure: packed.Structure, note: str = "") -> None:
+        self._matrix = matrix
         self._structure = GpuStructure(*map(from_host, structure))
         self._header = empty((4,), INT64)
         self._values: GpuValues | None = None
@@ -84,7 +82,7 @@ class PackedKernel:
             packed_values.deal(structure, matrix, values)
         else:
             # Values that once outgrew a coding are likely to again, and each try reads one back.
-            least = self._least_coding if values is None else values.coding
+            least = PER_STEP if values is None else values.coding
             values = packed_values.encode(structure, matrix, least)
         packed_values.publish(self._header, matrix, values)
         arrays = (*structure[:-1], self._header, values.stored, values.table)
@@ -131,19 +129,14 @@ def _choices(matrix: Csr) -> Iterator[packed.Choice]:
 
 
 def build(
-    given: Csr,
-    stored: Csr,
-    signature: Signature,
-    choice: packed.Choice,
-    note: str = "",
-    least_coding: int = PER_STEP,
+    given: Csr, stored: Csr, signature: Signature, choice: packed.Choice, note: str = ""
 ) -> GpuSpmv | None:
     """`stored` is the user's matrix, `given`, in the form and type of the product."""
     pattern = stored.pattern.on_host(cpu)
     structure = packed.encode(pattern.indptr, pattern.indices, pattern.shape, choice)
     if structure is None:
         return None
-    return GpuSpmv(given, PackedKernel(stored, structure, note, least_coding), signature)
+    return GpuSpmv(given, PackedKernel(stored, structure, note), signature)
 
 
 def candidates(
