@@ -12,7 +12,6 @@
 #include "elements.cuh"
 
 #define WARP 32
-#define ALL_LANES 0xffffffffu
 // Entries that a lane loads before it waits for any.
 #define BATCH 4
 #define MOST_ENTRIES_PER_LANE 32

@@ -4,7 +4,6 @@
 #include "elements.cuh"
 
 #define LANES 32
-#define ALL_LANES 0xffffffffu
 
 enum { DIAGONAL, NARROW, WIDE };
 enum { PER_STEP, CODED, RAW };

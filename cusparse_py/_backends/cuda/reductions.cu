@@ -59,11 +59,11 @@ KERNEL add_up_tiles(i64 count, Address totals, Address counts, i64 type, Address
         for (i64 first = tile * TILE; first < (tile + 1) * TILE && first <= count; first += WARP) {
             i64 i = first + lane, mine = i < count ? load(counts, type, i).whole : 0, sum = mine;
             for (int distance = 1; distance < WARP; distance *= 2) {
-                i64 theirs = __shfl_up_sync(WHOLE_WARP, sum, distance);
+                i64 theirs = __shfl_up_sync(ALL_LANES, sum, distance);
                 if (lane >= distance) sum += theirs;
             }
             if (i <= count) AT(i64, totals, i) = carried + sum - mine;
-            carried += __shfl_sync(WHOLE_WARP, sum, WARP - 1);
+            carried += __shfl_sync(ALL_LANES, sum, WARP - 1);
         }
     }
 }

@@ -8,7 +8,6 @@
 
 #include "elements.cuh"
 
-constexpr unsigned WHOLE_WARP = 0xffffffffu;
 constexpr i64 SHORT_RUN = 64, TERMS_IN_TILE = 1024;  // runs.py has the latter too.
 
 struct Runs {
@@ -34,7 +33,7 @@ DEVICE i64 add(i64 a, i64 b) { return a + b; }
 template <class Sum> DEVICE Sum sum_of_warp(Sum sum) {
     for (int distance = 16; distance; distance /= 2) {
         union { Sum sum; u64 words[sizeof(Sum) / 8]; } other = {sum};
-        for (u64 &word : other.words) word = __shfl_xor_sync(WHOLE_WARP, word, distance);
+        for (u64 &word : other.words) word = __shfl_xor_sync(ALL_LANES, word, distance);
         sum = add(sum, other.sum);
     }
     return sum;
@@ -65,9 +64,9 @@ DEVICE void sum_each_run(Address tile_sums, Runs runs, Sum zero, Term term, Fini
         Sum sum = zero;
         bool is_long = end - start > SHORT_RUN;
         for (i64 k = start; k < end && !is_long; k++) sum = add(sum, term(k));
-        for (unsigned waiting = __ballot_sync(WHOLE_WARP, is_long); waiting; waiting &= waiting - 1) {
+        for (unsigned waiting = __ballot_sync(ALL_LANES, is_long); waiting; waiting &= waiting - 1) {
             int owner = __ffs(waiting) - 1;
-            i64 from = __shfl_sync(WHOLE_WARP, start, owner), to = __shfl_sync(WHOLE_WARP, end, owner);
+            i64 from = __shfl_sync(ALL_LANES, start, owner), to = __shfl_sync(ALL_LANES, end, owner);
             i64 first = (from + TERMS_IN_TILE - 1) / TERMS_IN_TILE, last = to / TERMS_IN_TILE;
             Sum share = zero;
             if (first < last) {

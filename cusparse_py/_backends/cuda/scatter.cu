@@ -10,7 +10,6 @@ typedef REAL Real;
 typedef INDEX Index;
 struct alignas(PARTS * sizeof(Real)) Number { Real part[PARTS]; };
 
-constexpr unsigned WHOLE_WARP = 0xffffffffu;
 constexpr int ENTRIES_PER_LANE = 4;
 
 DEVICE Number times(Number a, Number b) {
@@ -37,7 +36,7 @@ DEVICE Index row_holding(Index entry, const Index *indptr, Index rows) {
     for (Index count = rows; count > 1;) {
         Index step = (count + 31) / 32, offset = lane * step;
         bool is_reached = offset < count && indptr[row + offset] <= entry;
-        Index passed = (__popc(__ballot_sync(WHOLE_WARP, is_reached)) - 1) * step;
+        Index passed = (__popc(__ballot_sync(ALL_LANES, is_reached)) - 1) * step;
         row += passed;
         count = min(step, count - passed);
     }
@@ -92,7 +91,7 @@ KERNEL scatter_spmv(i64 row_count, i64 columns, i64 entries, i64 share, i64 conj
                     atomicAdd(sums + (u64)column[j] * PARTS + p, value[j].part[p]);
                 }
             }
-            row = __shfl_sync(WHOLE_WARP, row_of[ENTRIES_PER_LANE - 1], 31);
+            row = __shfl_sync(ALL_LANES, row_of[ENTRIES_PER_LANE - 1], 31);
         }
     }
 #if SHARED_REALS

@@ -8,7 +8,6 @@
 #include "elements.cuh"
 
 #define WARPS (THREADS / 32)
-#define ALL_LANES 0xffffffffu
 // How many vectors of a basis share one reading of w.
 #define GROUP 8
 #define STEP extern "C" __global__ void __launch_bounds__(THREADS)

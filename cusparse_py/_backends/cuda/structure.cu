@@ -56,7 +56,7 @@ DEVICE int each_distinct(i64 tile, i64 tile_size, i64 count, Address rows, Addre
             differs = AT(int, columns, k) != AT(int, columns, k - 1) ||
                       AT(int, rows, k) != AT(int, rows, k - 1);
         }
-        unsigned lanes = __ballot_sync(WHOLE_WARP, differs);
+        unsigned lanes = __ballot_sync(ALL_LANES, differs);
         if (differs) visit(k, found + __popc(lanes & ((1u << lane) - 1)));
         found += __popc(lanes);
     }
