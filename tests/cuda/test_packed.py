@@ -134,6 +134,8 @@ def test_a_graph_follows_values_that_outgrow_their_coding(plan_with, op):
         source.data[:] = values_of(random, source.nnz, "f8", distinct)
         matrix.set_values(source.data)
         assert kernel._values.coding == coding
+        # Or freeing them would not wait for a replay that is still running.
+        assert all(array.memory.is_shared for array in kernel._values[1:])
         checked(driver.cuCtxSynchronize())
         checked(driver.cuGraphLaunch(graphs[0], stream.handle))
         stream.synchronize()
