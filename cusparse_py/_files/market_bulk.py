@@ -4,11 +4,10 @@ Fast parsers skip or accept what they should refuse, so they only see text prove
 numbers. Nothing here refuses a file: None means that the text must be read line by line.
 """
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -47,7 +46,7 @@ def parse_plain(blocks: Iterable[bytes], count: int, header: Header) -> Entries 
     preamble = f"%%MatrixMarket matrix {header.layout} {header.field} general\n{sizes}\n"
     stream = _BlockStream(chain([preamble.encode()], blocks))
     try:
-        parsed = mmread(io.BufferedReader(stream, 1 << 18), spmatrix=False)
+        parsed = mmread(cast(BinaryIO, stream), spmatrix=False)
     except (ValueError, OverflowError):
         parsed = None  # An index or an integer is out of range, or the blocks ended early.
     if stream.failure:
@@ -62,24 +61,17 @@ def parse_plain(blocks: Iterable[bytes], count: int, header: Header) -> Entries 
     return entries if np.isfinite(entries.values).all() else None
 
 
-class _BlockStream(io.RawIOBase):
+class _BlockStream:
     """Ends early rather than raise: an exception would be lost in SciPy's C++ stream."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self.failure: BaseException | None = None
         self._blocks = filter(None, blocks)
-        self._block = io.BytesIO()
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
+    def read(self, size: int = -1) -> bytes:
+        """A whole block: SciPy asks for a kilobyte at a time, but takes whatever comes."""
         try:
-            if size := self._block.readinto(buffer):
-                return size
-            self._block = io.BytesIO(next(self._blocks, b""))
-            return self._block.readinto(buffer)
+            return next(self._blocks, b"")
         except BaseException as failure:
-            self.failure = failure
-            self._blocks, self._block = filter(None, ()), io.BytesIO()
-            return 0
+            self.failure, self._blocks = failure, filter(None, ())
+            return b""
