@@ -1,11 +1,12 @@
-"""Checks that every line of a block is plain numbers, at gigabytes a second.
+"""Checks that every line of a block is plain numbers, without a loop over the lines.
 
 Each class of character becomes a mask with one bit per byte. A cursor is such a mask too, with
 one bit in each line, so one NumPy operation advances all lines at once. A line that breaks the
 grammar loses its cursor. The technique is that of Parabix (parallel bit streams).
 """
 
-from functools import reduce
+from collections.abc import Iterator
+from functools import partial, reduce
 from operator import or_
 from typing import TypeAlias
 
@@ -22,69 +23,49 @@ def count_plain_lines(block: bytes, integers: int, reals: int) -> int | None:
     The block ends with a newline. Spaces or tabs separate the numbers, and may surround them.
     An integer is `-?D+` and a real is `-?(D+.?D*|.D+)([eE][+-]?D+)?`, where D is a digit.
     """
-    masks = _Masks(block)
-    if not np.array_equal(masks.ends_of_plain_lines(integers, reals), masks.newline):
-        return None
-    return int(np.bitwise_count(masks.newline).sum())
+    digit, newline, blank, minus, plus, point, exponent = _masks(block)
+    line_start = _step(newline)
+    line_start[0] |= np.uint64(1)
+    before_number = line_start | _step(blank)
+    after_digit = _step(digit)
+    after_number = after_digit | _step(point & after_digit)
+    exponent &= after_number
+    # Only a point, an exponent, the end of a number or a fault stops a cursor.
+    free = digit | ((blank | minus) & before_number) | ((minus | plus) & _step(exponent))
+    past_run = partial(_past_run, full_words=np.flatnonzero(free == _ALL_ONES).tolist())
+
+    cursor = past_run(line_start, free)
+    for position in range(integers + reals):
+        if position:
+            cursor &= blank
+            cursor = past_run(cursor, free | cursor)
+        for mark in (point, exponent) if position >= integers else ():
+            if (at_mark := cursor & mark).view(bool).any():  # Booleans scan faster than integers.
+                cursor = past_run(cursor, free | at_mark)
+        cursor &= after_number
+    if np.array_equal(cursor, newline) or np.array_equal(past_run(cursor, blank), newline):
+        return int(np.bitwise_count(newline).sum())
+    return None
 
 
-class _Masks:
-    def __init__(self, block: bytes) -> None:
-        text = np.frombuffer(block, np.uint8)
-        padded_flags = np.zeros(-(-text.size // 64) * 64, dtype=bool)
-        flags = padded_flags[: text.size]
+def _masks(block: bytes) -> Iterator[_Bits]:
+    text = np.frombuffer(block, np.uint8)
+    padded_flags = np.empty(-(-text.size // 64) * 64, dtype=bool)
+    padded_flags[text.size :] = False
+    flags = padded_flags[: text.size]
 
-        def packed_flags() -> _Bits:
-            return np.packbits(padded_flags, bitorder="little").view("<u8")
+    def packed_flags() -> _Bits:
+        return np.packbits(padded_flags, bitorder="little").view("<u8")
 
-        def mask_of(characters: bytes) -> _Bits:
-            masks = []
-            for character in filter(block.__contains__, characters):
-                np.equal(text, character, out=flags)
-                masks.append(packed_flags())
-            return reduce(or_, masks) if masks else np.zeros_like(self.digit)
-
-        np.subtract(text, ord("0"), out=flags.view(np.uint8))
-        np.less(flags.view(np.uint8), 10, out=flags)
-        self.digit = packed_flags()
-        self.newline = mask_of(b"\n")
-        self.blank = mask_of(b" \t")
-        self.minus = mask_of(b"-")
-        self.plus = mask_of(b"+")
-        self.point = mask_of(b".")
-        self.exponent = mask_of(b"eE")
-
-    def ends_of_plain_lines(self, integers: int, reals: int) -> _Bits:
-        cursor = _step(self.newline)
-        cursor[0] |= np.uint64(1)
-        cursor = self._past_any_blanks(cursor)
-        for position in range(integers + reals):
-            if position:
-                cursor = self._past_any_blanks(_step(cursor & self.blank))
-            cursor = _past_optional(cursor, self.minus)
-            cursor = self._past_digits(cursor) if position < integers else self._past_real(cursor)
-        return self._past_any_blanks(cursor) & self.newline
-
-    def _past_any_blanks(self, cursor: _Bits) -> _Bits:
-        return _past_run(cursor, self.blank) if _any(cursor & self.blank) else cursor
-
-    def _past_digits(self, cursor: _Bits) -> _Bits:
-        return _past_run(cursor & self.digit, self.digit)
-
-    def _past_real(self, cursor: _Bits) -> _Bits:
-        after_whole_part = _past_optional(self._past_digits(cursor), self.point)
-        after_leading_point = _step(cursor & self.point) & self.digit
-        cursor = _past_run(after_whole_part | after_leading_point, self.digit)
-        at_exponent = cursor & self.exponent
-        if not _any(at_exponent):
-            return cursor
-        after_sign = _past_optional(_step(at_exponent), self.minus | self.plus)
-        return (cursor ^ at_exponent) | self._past_digits(after_sign)
-
-
-def _any(bits: _Bits) -> bool:
-    # NumPy scans booleans much faster than integers.
-    return bool(bits.view(bool).any())
+    np.subtract(text, ord("0"), out=flags.view(np.uint8))
+    np.less(flags.view(np.uint8), 10, out=flags)
+    yield packed_flags()
+    for characters in (b"\n", b" \t", b"-", b"+", b".", b"eE"):
+        masks = []
+        for character in filter(block.__contains__, characters):
+            np.equal(text, character, out=flags)
+            masks.append(packed_flags())
+        yield reduce(or_, masks) if masks else np.zeros(padded_flags.size // 64, np.uint64)
 
 
 def _step(cursor: _Bits) -> _Bits:
@@ -93,22 +74,15 @@ def _step(cursor: _Bits) -> _Bits:
     return moved
 
 
-def _past_optional(cursor: _Bits, mask: _Bits) -> _Bits:
-    present = cursor & mask
-    return (cursor ^ present) | _step(present) if _any(present) else cursor
-
-
-def _past_run(cursor: _Bits, mask: _Bits) -> _Bits:
+def _past_run(cursor: _Bits, mask: _Bits, full_words: list[int]) -> _Bits:
     """Move each cursor past the characters of `mask`: added to a run of ones, it carries past."""
     total = cursor + mask
-    carry = total[:-1] < mask[:-1]
-    total[1:] += carry
+    carry = total < mask
+    total[1:] += carry[:-1]
     # A run that fills a whole word carries again. Such runs are rare, so they go one by one.
-    carry &= total[1:] == 0
-    for word in np.flatnonzero(carry) + 2:
-        while total[word] == _ALL_ONES:
-            total[word] = 0
-            word += 1
-        total[word] += np.uint64(1)
+    for word in full_words:
+        if word and carry[word - 1] and not total[word]:
+            carry[word] = True
+            total[word + 1 : word + 2] += np.uint64(1)
     total &= ~mask
     return total
