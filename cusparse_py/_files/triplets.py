@@ -39,8 +39,13 @@ class Triplets:
 
     def _summed(self, values: Array) -> csr_array:
         index = index_type(*self.shape, values.size)
-        coordinates = (self.rows.astype(index, copy=False), self.columns.astype(index, copy=False))
-        return coo_array((values, coordinates), shape=self.shape).tocsr()
+        rows, columns = self.rows.astype(index, copy=False), self.columns.astype(index, copy=False)
+        if self.shape[0] <= values.size and (rows[:-1] <= rows[1:]).all():
+            # Entries that are already in order need no copy.
+            starts = rows.searchsorted(np.arange(self.shape[0] + 1, dtype=index)).astype(index)
+            if (matrix := csr_array((values, columns, starts), self.shape)).has_canonical_format:
+                return matrix
+        return coo_array((values, (rows, columns)), shape=self.shape).tocsr()
 
     def _overflows(self, sums: Array) -> Array:
         kind = self.values.dtype.kind

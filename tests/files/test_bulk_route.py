@@ -91,3 +91,22 @@ def test_routes_agree_on_mutated_files(reader, monkeypatch, kind, lines):
             np.testing.assert_array_equal(result, results[2], err_msg=repr(mutated), strict=True)
         accepted += matrix is not None
     assert 10 < accepted < 140
+
+
+@pytest.mark.parametrize("order", ["by row and column", "by row", "by column"])
+@pytest.mark.parametrize("entries", [1200, 3000])
+def test_order_and_duplicates_do_not_change_the_matrix(reader, order, entries):
+    rng = np.random.default_rng(0)
+    # 2,000 places, with the first and last rows empty: 3,000 entries must repeat some.
+    places = rng.choice(2000, entries, replace=entries > 2000)
+    rows, columns, values = places // 50 + 1, places % 50, rng.integers(1, 99, entries)
+    keys = {"by row and column": places, "by row": rows, "by column": columns}[order]
+    lines = [f"{rows[n] + 1} {columns[n] + 1} {values[n]}" for n in keys.argsort(kind="stable")]
+    expected = np.zeros((43, 50), dtype=np.int64)
+    np.add.at(expected, (rows, columns), values)
+
+    matrix = reader.read(market("coordinate integer general", f"43 50 {entries}", *lines))
+
+    np.testing.assert_array_equal(matrix.toarray(), expected, strict=True)
+    assert matrix.nnz == np.count_nonzero(expected)
+    np.testing.assert_array_equal(matrix.indices, expected.nonzero()[1])

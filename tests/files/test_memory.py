@@ -98,6 +98,6 @@ def test_running_out_of_memory_names_the_file(reader, monkeypatch):
     def fail(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr(triplets, "coo_array", fail)
+    monkeypatch.setattr(triplets.Triplets, "to_csr", fail)
     with pytest.raises(MemoryError, match="sample: ran out of memory"):
         reader.read(SMALL_MARKET)
