@@ -111,14 +111,16 @@ def _read_in_one_pass(text: Text, header: Header) -> tuple[Entries, _Tally] | No
 
     def plain_blocks() -> Iterator[bytes]:
         nonlocal reached_end
-        for block, first_line in text.blocks():
-            plain = as_plain(block, first_line, header)
+        while block := text.opening():
+            plain = as_plain(block, text.line_number + 1, header)
             if plain is None:
                 # If the block is broken, say so now rather than after a second pass.
-                parse_line_by_line(block, first_line, header)
+                parse_line_by_line(block, text.line_number + 1, header)
                 return
-            tally.add(plain[1])
-            yield plain[0]
+            numbers, lines = plain
+            text.consume_block(len(lines) if isinstance(lines, range) else None)
+            tally.add(lines)
+            yield numbers
         tally.close(text.line_number)
         reached_end = True
 

@@ -79,9 +79,13 @@ class Text:
         """The rest of the text in blocks of whole lines, each with its first line's number."""
         while block := self.opening():
             first_line = self.line_number + 1
-            self._position = len(self._block)
-            self.line_number += _count_newlines(block)
+            self.consume_block()
             yield block, first_line
+
+    def consume_block(self, lines: int | None = None) -> None:
+        """Move past `opening()`. A caller that has counted its lines saves counting them again."""
+        self.line_number += _count_newlines(self.opening()) if lines is None else lines
+        self._position = len(self._block)
 
     def skip_comments(self) -> None:
         self.skip(_BLANKS_AND_COMMENTS)
